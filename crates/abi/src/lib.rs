@@ -1,0 +1,1 @@
+//! Signatures, manifests, argument checks and GPU ids of tch-xpu kernel libraries.

@@ -1,0 +1,1 @@
+//! Compiles SYCL and ESIMD kernels for tch-xpu from a build script.
