@@ -1,0 +1,10 @@
+//! Which Intel GPU is which: ids, the machine code each one runs, and the GPUs of this machine.
+
+mod detect;
+mod gmdid;
+mod known;
+mod level_zero;
+
+pub use detect::{Detection, FORCE_GMDID, Gpu, detect};
+pub use gmdid::{Gmdid, ParseGmdidError};
+pub use known::{KNOWN_GPUS, KnownGpu};

@@ -1,0 +1,187 @@
+//! Reads a kernel library, ELF or PE, without loading it.
+//!
+//! A library is one shared-library file that holds up to three [`Image`]s: the file itself, and
+//! whole shared libraries nested in its sections. `docs/library-format.md` has the format.
+
+mod binary;
+mod device_code;
+mod error;
+mod record;
+mod runtime;
+mod select;
+
+use std::fmt;
+
+use binary::Binary;
+pub use binary::Container;
+pub use device_code::{CodeFormat, DeviceCode, MachineCode};
+pub use error::LibraryError;
+pub use record::{RECORD_SECTION, Record};
+pub use runtime::{RuntimeVersion, ToolVersion};
+pub use select::Want;
+
+use crate::gpu::Gmdid;
+
+/// The section in which described kernels keep their signatures.
+pub const MANIFEST_SECTION: &str = ".tchxpu";
+
+/// What an [`Image`] is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ImageKind {
+    /// Intel GPUs: machine code, SPIR-V or both.
+    Gpu,
+    /// The CPU executor.
+    Cpu,
+    /// The CPU executor, checking memory accesses and races.
+    Checked,
+    /// Not built by tch-xpu.
+    Foreign,
+}
+
+impl ImageKind {
+    /// `gpu`, `cpu`, `checked` or `foreign`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gpu => "gpu",
+            Self::Cpu => "cpu",
+            Self::Checked => "checked",
+            Self::Foreign => "foreign",
+        }
+    }
+
+    /// The section that holds an image of this kind when it is nested in another.
+    pub fn section(self) -> Option<&'static str> {
+        match self {
+            Self::Cpu => Some(".tchcpu"),
+            Self::Checked => Some(".tchchk"),
+            Self::Gpu | Self::Foreign => None,
+        }
+    }
+}
+
+impl fmt::Display for ImageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One loadable build of a library's sources.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Image<'a> {
+    /// What it is for.
+    pub kind: ImageKind,
+    /// A complete shared library.
+    pub bytes: &'a [u8],
+    /// Whether it is the file itself, which can be loaded in place.
+    pub outer: bool,
+    /// ELF or PE.
+    pub container: Container,
+    /// The targets it was built for, such as `bmg`, `spirv` or `cpu`. Those of a foreign library
+    /// come from its device code, so it has none if it has no device code.
+    pub targets: Vec<String>,
+    /// The GPUs it has machine code for, in ascending order.
+    pub gmdids: Vec<Gmdid>,
+    /// The register mode asked for at build time: `128`, `256` or `auto`.
+    pub grf: Option<String>,
+    /// The version of the DPC++ compiler that built it, if it says.
+    pub compiler: Option<ToolVersion>,
+    /// The N of the `libsycl.so.N` or `syclN.dll` it needs.
+    pub sycl_major: Option<u32>,
+    /// Every shared library it needs.
+    pub needed: Vec<String>,
+    /// The functions it defines and exports, sorted.
+    pub exports: Vec<String>,
+    /// The kernel names it registers with the SYCL runtime, sorted.
+    pub sycl_kernels: Vec<String>,
+    /// The code it registers with the SYCL runtime.
+    pub device_code: Vec<DeviceCode<'a>>,
+    /// The contents of [`MANIFEST_SECTION`]; empty if there is none.
+    pub manifest: &'a [u8],
+}
+
+impl fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Image")
+            .field("kind", &self.kind)
+            .field("targets", &self.targets)
+            .field("size", &self.bytes.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A parsed kernel library.
+#[derive(Clone, Debug)]
+pub struct LibraryFile<'a> {
+    /// Its images, the outer one first. There is at least one.
+    pub images: Vec<Image<'a>>,
+}
+
+impl<'a> LibraryFile<'a> {
+    /// Reads a library from the contents of its file, which need no alignment.
+    ///
+    /// Damaged input is an error, found in time proportional to its size.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, LibraryError> {
+        let outer = Binary::parse(bytes)?;
+        let record = Record::of(&outer)?;
+        let mut images = vec![Image::read(&outer, record.as_ref(), true)?];
+        for (kind, size) in record.map(|record| record.nested).unwrap_or_default() {
+            let lost =
+                || LibraryError::damaged(format!("its {kind} image is missing or cut short"));
+            let section = kind.section().and_then(|name| outer.section(name));
+            let inner = Binary::parse(section.and_then(|data| data.get(..size)).ok_or_else(lost)?)?;
+            let record = Record::of(&inner)?.filter(|record| record.kind == kind);
+            images.push(Image::read(&inner, Some(&record.ok_or_else(lost)?), false)?);
+        }
+        Ok(Self { images })
+    }
+}
+
+impl<'a> Image<'a> {
+    fn read(
+        binary: &Binary<'a>,
+        record: Option<&Record>,
+        outer: bool,
+    ) -> Result<Self, LibraryError> {
+        let device_code = device_code::read(binary)?;
+        let machine_code = device_code.iter().flat_map(|code| &code.machine_code);
+        let mut gmdids = sorted(machine_code.filter_map(|code| code.gmdid));
+        if let Some(record) = record.filter(|_| gmdids.is_empty()) {
+            gmdids = sorted(record.gmdids.iter().copied());
+        }
+        let comment = || ToolVersion::find(binary.section(".comment")?);
+        Ok(Self {
+            kind: record.map_or(ImageKind::Foreign, |record| record.kind),
+            bytes: binary.bytes,
+            outer,
+            container: binary.container,
+            targets: match record {
+                Some(record) => record.targets.clone(),
+                None => sorted(device_code.iter().flat_map(DeviceCode::targets)),
+            },
+            gmdids,
+            grf: record.and_then(|record| record.grf.clone()),
+            compiler: record.and_then(|record| record.compiler).or_else(comment),
+            sycl_major: binary
+                .needed
+                .iter()
+                .find_map(|name| runtime::sycl_major(name)),
+            needed: binary.needed.clone(),
+            exports: sorted(binary.exports.iter().cloned()),
+            sycl_kernels: sorted(
+                device_code
+                    .iter()
+                    .flat_map(|code| code.kernels.iter().cloned()),
+            ),
+            device_code,
+            manifest: binary.section(MANIFEST_SECTION).unwrap_or_default(),
+        })
+    }
+}
+
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
