@@ -1,4 +1,16 @@
-//! Signatures, manifests, argument checks and GPU ids of tch-xpu kernel libraries.
+//! What a tch-xpu kernel library and its callers agree on. Plain Rust that links nothing, so build
+//! scripts, macros and bindings all share it.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`signature`] | the language that describes a kernel's arguments |
+//! | [`check`] | the checks between a caller's arguments and the C call |
+//! | [`manifest`] | the signatures that a library carries |
+//! | [`library`] | reading a library file without loading it |
+//! | [`gpu`] | GPU ids, their compatibility, and detection |
 
+pub mod check;
 pub mod gpu;
 pub mod library;
+pub mod manifest;
+pub mod signature;

@@ -1,0 +1,161 @@
+//! Derives a signature's names from the tensors' shapes, then checks extents and conditions.
+
+use super::{ArgumentError, Mismatch, Present};
+use crate::signature::{Bindings, Expr, ParamKind, Signature, comma_separated};
+
+type Result = std::result::Result<(), Box<ArgumentError>>;
+
+impl Present<'_> {
+    /// How many of the tensor's dimensions its first extent covers; `None` for the wrong rank.
+    #[inline]
+    fn leading(&self) -> Option<usize> {
+        let (rank, extents) = (self.info.sizes.len(), self.ty.extents.len());
+        match self.ty.flattens {
+            true => (rank + 1).checked_sub(extents),
+            false => (rank == extents).then_some(1),
+        }
+    }
+
+    /// Each extent with the size that the tensor has there. Empty for the wrong rank.
+    #[inline]
+    fn dimensions(&self) -> impl Iterator<Item = (&Expr, i64)> {
+        let (sizes, leading) = (self.info.sizes, self.leading());
+        self.ty
+            .extents
+            .iter()
+            .enumerate()
+            .map_while(move |(index, extent)| {
+                let size = match index {
+                    0 => sizes[..leading?]
+                        .iter()
+                        .fold(1, |product, &s| s.saturating_mul(product)),
+                    _ => sizes[leading? + index - 1],
+                };
+                Some((extent, size))
+            })
+    }
+}
+
+#[inline]
+pub(super) fn bind_and_check(
+    signature: &Signature,
+    tensors: &[Present<'_>],
+    bindings: &mut Bindings,
+) -> Result {
+    // Most extents are a bare name, which its first use binds and later uses must match.
+    let mut settled = true;
+    for tensor in tensors {
+        if tensor.leading().is_none() {
+            return Err(wrong_shape(signature, tensor, &Bindings::default()));
+        }
+        for (extent, size) in tensor.dimensions() {
+            if let Expr::Name(_, slot) = extent {
+                bindings.bind(*slot, size);
+            }
+            settled &= extent.eval(bindings) == Some(size);
+        }
+    }
+    if settled {
+        Ok(())
+    } else {
+        solve_and_check(signature, tensors, bindings)
+    }
+}
+
+fn solve_and_check(
+    signature: &Signature,
+    tensors: &[Present<'_>],
+    bindings: &mut Bindings,
+) -> Result {
+    let dimensions = || tensors.iter().flat_map(Present::dimensions);
+    let solve_one = |bindings: &Bindings| {
+        dimensions().find_map(|(extent, size)| {
+            Some((
+                extent.solvable_for(bindings)?,
+                extent.solve(size, bindings)?,
+            ))
+        })
+    };
+    while let Some((slot, value)) = solve_one(bindings) {
+        bindings.bind(slot, value);
+    }
+    // What is still unknown has no solution, is multiplied by zero, or needs an absent tensor.
+    let solved = bindings.clone();
+    zero_the_rest(signature, bindings);
+    let wrong = tensors.iter().find(|tensor| {
+        tensor
+            .dimensions()
+            .any(|(extent, size)| extent.eval(bindings) != Some(size))
+    });
+    wrong.map_or(Ok(()), |tensor| {
+        Err(wrong_shape(signature, tensor, &solved))
+    })
+}
+
+/// Gives 0 to each name that has no value, but for the scalars that the caller passes.
+#[inline]
+pub(super) fn zero_the_rest(signature: &Signature, bindings: &mut Bindings) {
+    if bindings.count() == signature.names().len() {
+        return;
+    }
+    let is_passed = |slot| {
+        let mut params = signature.params().iter();
+        params.any(|p| matches!(p.kind, ParamKind::Scalar { slot: Some(s), .. } if s == slot))
+    };
+    for slot in (0..signature.names().len()).filter(|&slot| !is_passed(slot)) {
+        bindings.bind(slot, 0);
+    }
+}
+
+#[inline]
+pub(super) fn check_conditions(signature: &Signature, bindings: &Bindings) -> Result {
+    for condition in signature.conditions() {
+        let fault = match condition.eval(bindings) {
+            Some(0) => "",
+            Some(_) => continue,
+            None => ", which overflows or divides by zero",
+        };
+        let values = values_of(signature, [condition], bindings);
+        let values = if values.is_empty() {
+            "a call".to_owned()
+        } else {
+            values
+        };
+        return Err(Mismatch::new(condition, format!("{values}{fault}")).of_call(signature));
+    }
+    Ok(())
+}
+
+#[cold]
+fn wrong_shape(
+    signature: &Signature,
+    tensor: &Present<'_>,
+    bindings: &Bindings,
+) -> Box<ArgumentError> {
+    let mut wanted = format!("shape {}", tensor.ty.shape_text());
+    let values = values_of(signature, &tensor.ty.extents, bindings);
+    if !values.is_empty() {
+        wanted += &format!(" with {values}");
+    }
+    Mismatch::new(wanted, format!("{:?}", tensor.info.sizes)).of(signature, tensor.param)
+}
+
+/// `rows = 3, cols = 64`: the known names among `exprs`.
+#[cold]
+fn values_of<'a>(
+    signature: &Signature,
+    exprs: impl IntoIterator<Item = &'a Expr>,
+    bindings: &Bindings,
+) -> String {
+    let mut slots: Vec<_> = exprs.into_iter().flat_map(Expr::slots).collect();
+    slots.sort_unstable();
+    slots.dedup();
+    let value = |slot: usize| {
+        Some(format!(
+            "{} = {}",
+            signature.names()[slot],
+            bindings.get(slot)?
+        ))
+    };
+    comma_separated(slots.into_iter().filter_map(value))
+}

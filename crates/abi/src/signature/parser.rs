@@ -1,0 +1,291 @@
+//! The grammar of a signature. What the names mean is left to `resolve`.
+
+use super::lexer::{Token, tokenize};
+use super::{
+    Access, DEFAULT_ALIGNMENT, DType, Expr, MAX_NAMES, MAX_PARAMS, Op, Param, ParamKind,
+    ScalarType, Signature, SignatureError, TensorType, comma_separated,
+};
+
+/// The most operands and parentheses in one expression. It bounds every recursion over one.
+const MAX_TERMS: usize = 100;
+
+type Result<T> = std::result::Result<T, SignatureError>;
+
+/// A signature in which every scalar still counts as passed, and where its parts stand.
+pub(super) struct Parsed {
+    pub signature: Signature,
+    pub param_offsets: Vec<usize>,
+    pub name_offsets: Vec<usize>,
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    tokens: Vec<Token<'a>>,
+    position: usize,
+    names: Vec<Token<'a>>,
+    terms: usize,
+}
+
+pub(super) fn parse(text: &str) -> Result<Parsed> {
+    let tokens = tokenize(text)?;
+    Parser {
+        text,
+        tokens,
+        position: 0,
+        names: Vec::new(),
+        terms: 0,
+    }
+    .signature()
+}
+
+impl<'a> Parser<'a> {
+    fn signature(mut self) -> Result<Parsed> {
+        let name = self.word("the kernel's name")?.text.to_owned();
+        self.expect("(")?;
+        let params = self.list(")", |parser| Ok((parser.peek().offset, parser.param()?)))?;
+        if let Some((offset, _)) = params.get(MAX_PARAMS) {
+            let message = format!("a kernel has at most {MAX_PARAMS} parameters");
+            return Err(SignatureError::new(self.text, *offset, message));
+        }
+        let conditions = if self.eat("where") {
+            self.list("", |parser| parser.whole_expr(true))?
+        } else if self.peek().text.is_empty() {
+            Vec::new()
+        } else {
+            return Err(self.wanted("`where` or the end"));
+        };
+        let (param_offsets, params) = params.into_iter().unzip();
+        let (name_offsets, names) = self
+            .names
+            .iter()
+            .map(|name| (name.offset, name.text.to_owned()))
+            .unzip();
+        let signature = Signature {
+            name,
+            params,
+            conditions,
+            names,
+        };
+        Ok(Parsed {
+            signature,
+            param_offsets,
+            name_offsets,
+        })
+    }
+
+    fn param(&mut self) -> Result<Param> {
+        let name = self.word("a parameter's name")?.text.to_owned();
+        if name == "queue" {
+            if self.peek().text == ":" {
+                return Err(self.error(self.peek(), "`queue` takes no type"));
+            }
+            return Ok(Param {
+                name,
+                kind: ParamKind::Queue,
+            });
+        }
+        self.expect(":")?;
+        let kind = if self.eat("Option") {
+            self.expect("<")?;
+            let tensor = self.tensor("`In`, `Out` or `InOut`")?;
+            self.expect(">")?;
+            ParamKind::Tensor(TensorType {
+                optional: true,
+                ..tensor
+            })
+        } else if let Some(ty) = self.keyword(ScalarType::from_name) {
+            ParamKind::Scalar { ty, slot: None }
+        } else {
+            let scalars = comma_separated(ScalarType::ALL);
+            ParamKind::Tensor(self.tensor(&format!("a type (In, Out, InOut, Option, {scalars})"))?)
+        };
+        Ok(Param { name, kind })
+    }
+
+    fn tensor(&mut self, wanted: &str) -> Result<TensorType> {
+        let access = self
+            .keyword(Access::from_name)
+            .ok_or_else(|| self.wanted(wanted))?;
+        self.expect("<")?;
+        let dtype = self.keyword(DType::from_name).ok_or_else(|| {
+            self.wanted(&format!(
+                "an element type ({})",
+                comma_separated(DType::ALL)
+            ))
+        })?;
+        if !(self.eat(",") && self.eat("[")) {
+            return Err(self.wanted("extents, such as `, [rows, cols]` or `, [..n]`"));
+        }
+        let flattens = self.eat("..");
+        if flattens && self.peek().text == "]" {
+            return Err(self.wanted("an extent for the flattened dimensions, such as `..n`"));
+        }
+        let extents = self.list("]", |parser| parser.whole_expr(false))?;
+        let alignment = if self.eat(",") {
+            self.alignment(dtype)?
+        } else {
+            DEFAULT_ALIGNMENT
+        };
+        self.expect(">")?;
+        Ok(TensorType {
+            access,
+            optional: false,
+            dtype,
+            extents,
+            flattens,
+            alignment,
+        })
+    }
+
+    fn alignment(&mut self, dtype: DType) -> Result<usize> {
+        self.expect("align")?;
+        self.expect("=")?;
+        let (token, size) = (self.peek(), dtype.size());
+        usize::try_from(self.number()?)
+            .ok()
+            .filter(|bytes| bytes.is_power_of_two() && *bytes >= size)
+            .ok_or_else(|| {
+                self.error(
+                    token,
+                    format!("an alignment is a power of two, at least {size} here"),
+                )
+            })
+    }
+
+    /// A condition if `truth`, else an extent.
+    fn whole_expr(&mut self, truth: bool) -> Result<Expr> {
+        let start = self.peek();
+        self.terms = 0;
+        let expr = self.expr(0)?;
+        self.require_type(&expr, truth, start)?;
+        Ok(expr)
+    }
+
+    fn expr(&mut self, weakest: u8) -> Result<Expr> {
+        let start = self.peek();
+        let mut left = self.operand()?;
+        while let Some(op) =
+            self.keyword(|text| Op::from_symbol(text).filter(|op| op.precedence() >= weakest))
+        {
+            let right_start = self.peek();
+            let right = self.expr(op.precedence() + 1)?;
+            self.require_type(&left, op.joins_truths(), start)?;
+            self.require_type(&right, op.joins_truths(), right_start)?;
+            left = Expr::Binary(op, Box::new(left), Box::new(right));
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<Expr> {
+        let token = self.peek();
+        self.terms += 1;
+        if self.terms > MAX_TERMS {
+            return Err(self.error(
+                token,
+                format!("an expression has at most {MAX_TERMS} terms"),
+            ));
+        }
+        if self.eat("(") {
+            let inner = self.expr(0)?;
+            self.expect(")")?;
+            return Ok(inner);
+        }
+        if self.eat("-") {
+            return Ok(Expr::Int(-self.number()?));
+        }
+        if token.is_number() {
+            return Ok(Expr::Int(self.number()?));
+        }
+        self.word("a name or an integer")?;
+        let known = self.names.iter().position(|name| name.text == token.text);
+        let slot = known.unwrap_or_else(|| {
+            self.names.push(token);
+            self.names.len() - 1
+        });
+        if slot >= MAX_NAMES {
+            return Err(self.error(token, format!("a signature uses at most {MAX_NAMES} names")));
+        }
+        Ok(Expr::Name(token.text.to_owned(), slot))
+    }
+
+    fn require_type(&self, expr: &Expr, truth: bool, start: Token<'_>) -> Result<()> {
+        if expr.is_truth() == truth {
+            return Ok(());
+        }
+        let wanted = if truth { "a comparison" } else { "an integer" };
+        Err(self.error(start, format!("wanted {wanted}, found `{expr}`")))
+    }
+
+    /// Items up to and including `close`, separated by commas. One may trail.
+    fn list<T>(&mut self, close: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self)?);
+            if !self.eat(",") && self.peek().text != close {
+                return Err(self.wanted(&format!("`,` or {}", quoted(close))));
+            }
+        }
+        Ok(items)
+    }
+
+    fn number(&mut self) -> Result<i64> {
+        let token = self.peek();
+        self.keyword(|text| {
+            text.replace('_', "")
+                .parse()
+                .ok()
+                .filter(|_| token.is_number())
+        })
+        .ok_or_else(|| self.wanted("a decimal integer below 2^63"))
+    }
+
+    fn word(&mut self, wanted: &str) -> Result<Token<'a>> {
+        let token = self.peek();
+        self.keyword(|_| token.is_word().then_some(token))
+            .ok_or_else(|| self.wanted(wanted))
+    }
+
+    /// Consumes the next token if `read` makes something of it. The end is never passed.
+    fn keyword<T>(&mut self, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let value = read(self.peek().text)?;
+        self.position = (self.position + 1).min(self.tokens.len() - 1);
+        Some(value)
+    }
+
+    fn eat(&mut self, expected: &str) -> bool {
+        self.keyword(|text| (text == expected).then_some(()))
+            .is_some()
+    }
+
+    fn expect(&mut self, expected: &str) -> Result<()> {
+        if self.eat(expected) {
+            Ok(())
+        } else {
+            Err(self.wanted(&quoted(expected)))
+        }
+    }
+
+    fn peek(&self) -> Token<'a> {
+        self.tokens[self.position]
+    }
+
+    fn wanted(&self, what: &str) -> SignatureError {
+        let token = self.peek();
+        self.error(
+            token,
+            format!("wanted {what}, found {}", quoted(token.text)),
+        )
+    }
+
+    fn error(&self, token: Token<'_>, message: impl Into<String>) -> SignatureError {
+        SignatureError::new(self.text, token.offset, message)
+    }
+}
+
+fn quoted(token: &str) -> String {
+    if token.is_empty() {
+        "the end".to_owned()
+    } else {
+        format!("`{token}`")
+    }
+}

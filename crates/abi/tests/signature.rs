@@ -1,0 +1,163 @@
+//! The signature language: what parses, what it means, and how a mistake is reported.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use tch_xpu_abi::signature::{Bindings, ParamKind, Signature};
+
+fn parse(text: &str) -> Signature {
+    text.parse()
+        .unwrap_or_else(|error| panic!("{text}: {error}"))
+}
+
+#[test]
+fn spacing_and_trailing_commas_do_not_matter() {
+    let canonical = "f(queue, x: Option<InOut<bf16, [..a, (b + 1) * 2], align = 64>>, \
+                     y: Out<u8, []>, b: u16, k: i8) where a % 32 == 0 || k < -1, b != 1000";
+    let typed = "\r\n f (queue,x:Option<InOut<bf16,[..a,((b+1))*2,],align=64>>,\r\n\t\
+                 y : Out < u8 , [ ] , align = 16 > ,b:u16,k:i8,)where a%32==0||k< -1,b!=1_000,\n";
+    assert_eq!(parse(typed), parse(canonical));
+    assert_eq!(parse(typed).to_string(), canonical);
+}
+
+#[test]
+fn only_scalars_in_extents_are_derived() {
+    let signature =
+        parse("f(x: In<f32, [heads * 128, free]>, heads: i32, k: i32, e: f32, queue) where k > 0");
+    let passed: Vec<_> = signature
+        .passed()
+        .map(|param| param.name.as_str())
+        .collect();
+    assert_eq!(passed, ["x", "k", "e"]);
+    assert!(matches!(
+        signature.params()[1].kind,
+        ParamKind::Derived { .. }
+    ));
+}
+
+#[test]
+fn a_mistake_is_named_where_it_stands() {
+    // `^` marks the place that the error must point to.
+    for (marked, expected) in [
+        ("^", "the kernel's name"),
+        ("^f(x: i32)", "no parameter is `queue`"),
+        ("f(queue, ^queue)", "`queue` is declared twice"),
+        ("f(queue^: i32)", "takes no type"),
+        ("f(x: i32, ^x: f32, queue)", "`x` is declared twice"),
+        ("f(x: ^int, queue)", "wanted a type (In, Out"),
+        ("f(x: In<^float, [n]>, queue)", "an element type (f16, bf16"),
+        ("f(x: In<f32^>, queue)", "wanted extents"),
+        ("f(x: Option<^i32>, queue)", "`In`, `Out` or `InOut`"),
+        ("f(x: In<f32, [..^]>, queue)", "flattened"),
+        ("f(x: In<f32, [a, ^..b]>, queue)", "a name or an integer"),
+        ("f(x: In<f32, [n], align = ^24>, queue)", "power of two"),
+        ("f(x: In<f32, [n], align = ^2>, queue)", "at least 4"),
+        (
+            "f(x: In<f32, [^n]>, n: f32, queue)",
+            "wanted an integer, found `n: f32`",
+        ),
+        ("f(x: In<f32, [^x]>, queue)", "wanted an integer"),
+        ("f(x: In<f32, [^a * b]>, queue)", "`a` cannot be derived"),
+        ("f(x: In<f32, [^k / 2]>, queue)", "`k` cannot be derived"),
+        ("f(x: In<f32, [^n == 1]>, queue)", "wanted an integer"),
+        (
+            "f(x: In<f32, [^99999999999999999999]>, queue)",
+            "below 2^63",
+        ),
+        ("f(n: i32, queue) where ^n", "wanted a comparison"),
+        (
+            "f(n: i32, queue) where ^0 < n < 9",
+            "wanted an integer, found `0 < n`",
+        ),
+        (
+            "f(n: i32, queue) where ^m > 0",
+            "neither an extent nor a parameter",
+        ),
+        ("f(n: i32 ^queue)", "wanted `,` or `)`"),
+        ("f(queue^", "found the end"),
+        ("f(queue) ^extra", "`where` or the end"),
+        ("f(^é: i32, queue)", "unexpected character 'é'"),
+    ] {
+        let error = marked
+            .replacen('^', "", 1)
+            .parse::<Signature>()
+            .unwrap_err();
+        assert!(error.message.contains(expected), "{marked}: {error}");
+        assert_eq!(Some(error.offset), marked.find('^'), "{marked}: {error}");
+    }
+    let error = "f(queue,\n  x: i33)".parse::<Signature>().unwrap_err();
+    assert_eq!((error.line, error.column), (2, 6));
+}
+
+#[test]
+fn limits_are_errors() {
+    let refusal = |text: String| text.parse::<Signature>().unwrap_err().message;
+    let list = |n, item: fn(usize) -> String| (0..n).map(item).collect::<String>();
+    assert_eq!(
+        parse(&format!("f({}queue)", list(63, |i| format!("a{i}: i8,"))))
+            .params()
+            .len(),
+        64
+    );
+    assert!(refusal(format!("f({}queue)", list(64, |i| format!("a{i}: i8,")))).contains("64"));
+    let names = list(33, |i| format!("a{i},"));
+    assert!(refusal(format!("f(x: In<u8, [{names}]>, queue)")).contains("32 names"));
+    for long in ["(".repeat(100_000), "1 + ".repeat(100_000)] {
+        assert!(refusal(format!("f(queue) where {long}")).contains("100 terms"));
+    }
+}
+
+#[test]
+fn operators_bind_as_in_rust() {
+    let (a, b) = (17_i64, 5_i64);
+    let mut bindings = Bindings::default();
+    bindings.bind(0, a);
+    bindings.bind(1, b);
+    macro_rules! agree {
+        ($($condition:expr),*) => {$(
+            let text = format!("f(x: In<u8, [a, b]>, queue) where {}", stringify!($condition));
+            let value = parse(&text).conditions()[0].eval(&bindings);
+            assert_eq!(value, Some(i64::from($condition)), "{text}");
+        )*};
+    }
+    agree!(
+        a - b - 2 == 10,
+        a - (b - 2) == 14,
+        a / b * b == 15,
+        a + b * 2 == 27,
+        a % b != 2
+    );
+    agree!(
+        a > 20 && b > 9 || b == 5,
+        a > 20 && (b > 9 || b == 5),
+        a <= 17,
+        a >= 18,
+        b < -1
+    );
+}
+
+fn arithmetic() -> impl Strategy<Value = String> {
+    let leaf = prop_oneof!["[ab]", "-?[0-9]{1,3}"];
+    leaf.prop_recursive(4, 16, 2, |inner| {
+        (inner.clone(), "[-+*/%]", inner).prop_map(|(l, op, r)| format!("({l} {op} {r})"))
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn canonical_text_parses_back(extent in arithmetic(), bound in arithmetic()) {
+        let signature = parse(&format!("f(x: In<u8, [a, b, {extent}]>, queue) where a < {bound}"));
+        prop_assert_eq!(parse(&signature.to_string()), signature);
+    }
+
+    #[test]
+    fn an_edited_signature_parses_back_or_points_into_its_text(at in 0..60_usize, cut in 0..6_usize, new in "[ -~é]{0,3}") {
+        let mut text = "f(x: Option<In<f16, [..n, 2 * m]>>, n: i32, queue) where m % 2 == 0".to_owned();
+        text.replace_range(at..at + cut, &new);
+        match text.parse::<Signature>() {
+            Ok(signature) => prop_assert_eq!(parse(&signature.to_string()), signature),
+            Err(error) => prop_assert!(text.is_char_boundary(error.offset)),
+        }
+    }
+}
