@@ -1,1 +1,37 @@
-//! Compiles SYCL and ESIMD kernels for tch-xpu from a build script.
+//! Compiles SYCL and ESIMD kernels for tch-xpu, with no CMake and no `setvars`.
+//!
+//! In a `build.rs`:
+//!
+//! ```no_run
+//! tch_xpu_build::Kernels::new("norms")
+//!     .file("kernels/norms.cpp")
+//!     .targets(["bmg", "ptl-h"])
+//!     .compile();
+//! ```
+//!
+//! The result is one shared library that holds the GPU code and a build for the CPU executor.
+//! `tch_xpu::kernels!` embeds it in the program.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`Kernels`] | what to build; `cargo` adds what a build script prints |
+//! | `pipeline`, `executor` | which commands make each image |
+//! | `cache` | runs a command unless its result is stored |
+//! | [`toolchain`] | finds and checks icpx, ocloc, libsycl and libtorch |
+
+mod cache;
+mod cargo;
+mod compile_commands;
+mod env;
+mod error;
+mod executor;
+mod files;
+mod jobs;
+mod kernels;
+mod pipeline;
+mod targets;
+pub mod toolchain;
+
+pub use error::{Error, Result};
+pub use kernels::{Built, Grf, Kernels};
+pub use toolchain::SyclRuntime;

@@ -32,7 +32,12 @@ pub struct Detection {
 /// The loader stays in the process.
 pub fn detect() -> Detection {
     let forced = std::env::var_os(FORCE_GMDID).unwrap_or_default();
-    match forced.to_string_lossy().trim() {
+    detect_with(Some(&forced.to_string_lossy()))
+}
+
+/// [`detect`], given the value of [`FORCE_GMDID`].
+pub fn detect_with(forced: Option<&str>) -> Detection {
+    match forced.unwrap_or_default().trim() {
         "" => {
             let (gpus, problems) = level_zero::gpus();
             let reason = (!problems.is_empty()).then(|| problems.join("; "));

@@ -5,6 +5,6 @@ mod gmdid;
 mod known;
 mod level_zero;
 
-pub use detect::{Detection, FORCE_GMDID, Gpu, detect};
+pub use detect::{Detection, FORCE_GMDID, Gpu, detect, detect_with};
 pub use gmdid::{Gmdid, ParseGmdidError};
 pub use known::{KNOWN_GPUS, KnownGpu};

@@ -1,0 +1,171 @@
+//! Runs the steps of one build, from any number of threads.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use super::entry::{self, Entry};
+use super::{Artifact, Cache, Step};
+use crate::env::Env;
+use crate::error::{Error, OnFile, Result};
+use crate::files;
+use crate::jobs::Jobs;
+
+/// Variables that change what the compilers produce, and so belong to every key.
+const VARIABLES: &[&str] = &[
+    "CCC_OVERRIDE_OPTIONS",
+    "COMPILER_PATH",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "ICPXCFG",
+    "INCLUDE",
+    "LIB",
+    "LIBRARY_PATH",
+    "SOURCE_DATE_EPOCH",
+    "VCTOOLSINSTALLDIR",
+];
+
+/// What ocloc prints when all is well.
+const CHATTER: &[&str] = &[
+    "Compilation from IR - skipping loading of FCL",
+    "Build succeeded",
+];
+
+/// What the steps of a build have reported so far.
+#[derive(Default)]
+pub(crate) struct Log {
+    pub ran: Vec<String>,
+    pub warnings: Vec<String>,
+    pub read: BTreeSet<PathBuf>,
+    /// The error that stopped the build, which the errors it caused must not hide.
+    pub failure: Option<Error>,
+}
+
+pub(crate) struct Runner {
+    pub env: Env,
+    pub cache: Cache,
+    /// Identifies the compiler and the variables above.
+    setting: String,
+    jobs: Jobs,
+    progress: Option<fn(&str)>,
+    stopped: AtomicBool,
+    log: Mutex<Log>,
+}
+
+impl Runner {
+    pub fn new(
+        env: Env,
+        cache: Cache,
+        compiler: &str,
+        jobs: Jobs,
+        progress: Option<fn(&str)>,
+    ) -> Self {
+        let relevant = env.vars().filter(|(name, _)| {
+            name.to_str()
+                .is_some_and(|name| VARIABLES.contains(&name) || name.starts_with("IGC_"))
+        });
+        let setting = format!("{:?}", (compiler, relevant.collect::<Vec<_>>()));
+        let (stopped, log) = Default::default();
+        Self {
+            env,
+            cache,
+            setting,
+            jobs,
+            progress,
+            stopped,
+            log,
+        }
+    }
+
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Each image compiles the same source, so the same warning comes several times.
+    pub fn warn(&self, warning: String) {
+        let mut log = self.log();
+        if !warning.is_empty() && !log.warnings.contains(&warning) {
+            log.warnings.push(warning);
+        }
+    }
+
+    /// The step's outputs, in the order they were declared.
+    pub fn run(&self, step: &Step) -> Result<Vec<Artifact>> {
+        let dir = self
+            .cache
+            .claim("steps", &format!("{} {}", self.setting, step.identity()))?;
+        let stored = || entry::find(step, &dir, &self.env.cwd);
+        let entry = match stored() {
+            Some(entry) => entry,
+            None => {
+                // In this order, whoever holds the lock is running and so will release it.
+                let _slot = self.jobs.acquire();
+                let _lock = files::lock(&dir.join("lock"))?;
+                stored().map_or_else(|| self.execute(step, &dir), Ok)?
+            }
+        };
+        self.warn(entry.messages);
+        self.log()
+            .read
+            .extend(entry.read.iter().map(|path| self.env.cwd.join(path)));
+        Ok(entry.outputs)
+    }
+
+    fn execute(&self, step: &Step, dir: &Path) -> Result<Entry> {
+        let stopped = || Error::Invalid(format!("{} was stopped by a failure", step.label));
+        if self.stopped.load(Relaxed) {
+            return Err(stopped());
+        }
+        self.progress.inspect(|report| report(&step.label));
+        self.log().ran.push(step.label.clone());
+        let work = self.cache.work_dir()?;
+        let out = work.path().join("out");
+        fs::create_dir(&out).on("create", &out)?;
+        // One file for both streams keeps their order.
+        let transcript = work.path().join("output");
+        let file = fs::File::create(&transcript).on("create", &transcript)?;
+        let arguments = step.arguments(&out);
+        let mut command = self.env.command(&step.program);
+        command
+            .args(&arguments)
+            .stderr(file.try_clone().on("open", &transcript)?)
+            .stdout(file);
+        command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, work.path())));
+
+        let started = SystemTime::now();
+        let status = command.status().on("run", &step.program)?;
+        let output = fs::read(&transcript).on("read", &transcript)?;
+        let output = String::from_utf8_lossy(&output);
+        let lines = output
+            .lines()
+            .filter(|line| !CHATTER.iter().any(|ok| line.starts_with(ok)));
+        let output = lines.collect::<Vec<_>>().join("\n").trim_end().to_owned();
+        if status.success() {
+            return entry::store(step, dir, &self.env.cwd, &out, &output, started);
+        }
+        let words = std::iter::once(step.program.as_os_str()).chain(arguments.iter().map(|a| &**a));
+        let words: Vec<_> = words.map(|word| quoted(&word.to_string_lossy())).collect();
+        self.log().failure.get_or_insert(Error::Command {
+            step: step.label.clone(),
+            command: words.join(" "),
+            status: status.to_string(),
+            output,
+        });
+        self.stopped.store(true, Relaxed);
+        Err(stopped())
+    }
+}
+
+/// A word as a shell would need it. It is only ever shown.
+fn quoted(word: &str) -> String {
+    if word
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_=+/.,:@".contains(c))
+    {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

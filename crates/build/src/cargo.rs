@@ -1,0 +1,125 @@
+//! What a build script adds to a build: where the library goes, and the lines cargo reads.
+
+use std::path::{Path, PathBuf};
+
+use tch_xpu_abi::gpu::FORCE_GMDID;
+
+use crate::env::{Env, Host};
+use crate::error::{Error, Result};
+use crate::pipeline::{self, Use};
+use crate::toolchain::SyclRuntime;
+use crate::{Built, Kernels, files};
+
+/// Replaces the targets of every build script, for those who build someone else's crate.
+const TARGETS: &str = "TCH_XPU_TARGETS";
+
+/// Cargo reruns the script when one of these changes, or one of [`SyclRuntime::VARIABLES`].
+const VARIABLES: &[&str] = &[
+    TARGETS,
+    "TCH_XPU_OCLOC",
+    "TORCH_XPU_ARCH_LIST",
+    FORCE_GMDID,
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+];
+
+pub(crate) fn compile(kernels: &Kernels, env: Env) -> Result<Built> {
+    let (built, lines) = build(kernels, env)?;
+    lines.iter().for_each(|line| println!("cargo:{line}"));
+    Ok(built)
+}
+
+pub(crate) fn build(kernels: &Kernels, env: Env) -> Result<(Built, Vec<String>)> {
+    let name = &kernels.name;
+    if name.is_empty()
+        || !name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    {
+        return Err(Error::Invalid(format!(
+            "a library's name is letters, digits, _ and -, not `{name}`"
+        )));
+    }
+    let out_dir = env.path("OUT_DIR").ok_or_else(|| {
+        Error::Invalid(
+            "OUT_DIR is not set: `compile` is for build scripts, `build_to` for other programs"
+                .into(),
+        )
+    })?;
+    if let Some((target, host)) = env.text("TARGET").zip(env.text("HOST"))
+        && target != host
+    {
+        return Err(Error::Invalid(format!(
+            "kernels cannot be cross-compiled, here from {host} for {target}"
+        )));
+    }
+    let mut kernels = kernels.clone();
+    kernels.cpu.get_or_insert(true);
+    kernels
+        .compile_commands
+        .get_or_insert_with(|| target_dir(&out_dir).join("compile_commands.json"));
+    if let Some(list) = env.text(TARGETS) {
+        kernels.targets = Some(vec![list]);
+    }
+    let path = out_dir.join(env.host.library(name));
+    let built = pipeline::build(&kernels, env.clone(), &path, Use::Here)?;
+
+    let mut lines = Vec::new();
+    // PATH differs between an editor and a terminal, so it is watched only while ocloc is missed.
+    let has_ocloc = built
+        .inputs
+        .iter()
+        .any(|input| files::name(input).starts_with("ocloc"));
+    let variables = VARIABLES
+        .iter()
+        .chain(SyclRuntime::VARIABLES)
+        .chain((!has_ocloc).then_some(&"PATH"));
+    lines.extend(variables.map(|variable| format!("rerun-if-env-changed={variable}")));
+    // What the script itself generates is always newer than its start, and would rerun it forever.
+    let watched = built
+        .inputs
+        .iter()
+        .filter(|input| !input.starts_with(&out_dir));
+    lines.extend(watched.map(|input| format!("rerun-if-changed={}", input.display())));
+    let warnings = built.warnings.iter().flat_map(|warning| warning.lines());
+    lines.extend(warnings.map(|line| format!("warning={line}")));
+    let variable = name.to_uppercase().replace('-', "_");
+    lines.push(format!(
+        "rustc-env=TCH_XPU_LIBRARY_{variable}={}",
+        built.path.display()
+    ));
+    if env.host != Host::Windows {
+        for dir in env.paths("DEP_TCH_XPU_RPATH") {
+            // -Wl splits at commas.
+            let arguments = match dir.display().to_string() {
+                dir if dir.contains(',') => vec!["-Xlinker".to_owned(), format!("-rpath={dir}")],
+                dir => vec![format!("-Wl,-rpath,{dir}")],
+            };
+            lines.extend(
+                arguments
+                    .iter()
+                    .map(|argument| format!("rustc-link-arg={argument}")),
+            );
+        }
+    }
+    if let Some(line) = lines.iter().find(|line| line.contains('\n')) {
+        return Err(Error::Invalid(format!(
+            "cargo cannot be told of a path with a line break: {line:?}"
+        )));
+    }
+    Ok((built, lines))
+}
+
+/// OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. In any other layout, it is all that is ours.
+fn target_dir(out_dir: &Path) -> PathBuf {
+    let usual = out_dir
+        .ancestors()
+        .nth(2)
+        .is_some_and(|dir| dir.ends_with("build"));
+    out_dir
+        .ancestors()
+        .nth(4)
+        .filter(|_| usual)
+        .unwrap_or(out_dir)
+        .to_owned()
+}

@@ -1,0 +1,73 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tch_xpu_abi::library::LibraryError;
+
+/// The result of a build or of a search for a tool.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a build failed. The message is complete, and is meant to be shown as it is.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option or a target makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// A tool or library is missing, or does not go with the others.
+    #[error("{problem}\n  fix: {fix}")]
+    Toolchain {
+        /// What is wrong.
+        problem: String,
+        /// What to do about it.
+        fix: String,
+    },
+    /// A compiler or linker refused its input.
+    #[error("{output}\n{step} failed ({status})\n  command: {command}")]
+    Command {
+        /// What was being done, such as `compiling a.cpp (gpu)`.
+        step: String,
+        /// The command line, for reading.
+        command: String,
+        /// How the command ended.
+        status: String,
+        /// Everything it printed.
+        output: String,
+    },
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// A verb, such as `read`.
+        action: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// A library could not be understood.
+    #[error(transparent)]
+    Library(#[from] LibraryError),
+}
+
+impl Error {
+    pub(crate) fn toolchain(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::Toolchain {
+            problem: problem.into(),
+            fix: fix.into(),
+        }
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait OnFile<T> {
+    fn on(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> OnFile<T> for io::Result<T> {
+    fn on(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Io {
+            action,
+            path: path.to_owned(),
+            cause,
+        })
+    }
+}

@@ -1,0 +1,241 @@
+//! The description of a kernel library, as its author gives it.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::{cargo, pipeline};
+
+/// How many registers each GPU thread has. More registers leave room for fewer threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grf {
+    /// 128 registers.
+    Small,
+    /// 256 registers, as `-doubleGRF` gives.
+    Large,
+    /// The GPU compiler chooses for each kernel.
+    Auto,
+}
+
+impl fmt::Display for Grf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Small => "128",
+            Self::Large => "256",
+            Self::Auto => "auto",
+        })
+    }
+}
+
+impl FromStr for Grf {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut modes = [Self::Small, Self::Large, Self::Auto].into_iter();
+        modes
+            .find(|mode| mode.to_string().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| {
+                Error::Invalid(format!(
+                    "the register mode is 128, 256 or auto, not `{text}`"
+                ))
+            })
+    }
+}
+
+/// A finished build.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Built {
+    /// The library.
+    pub path: PathBuf,
+    /// The targets it has code for.
+    pub targets: Vec<String>,
+    /// What the compilers and tch-xpu had to say, also when the result came from the cache.
+    pub warnings: Vec<String>,
+    /// The steps that were not in the cache, such as `compiling a.cpp (gpu)`.
+    pub steps_run: Vec<String>,
+    /// The tools, sources and headers it was made from, other than the compiler's and tch-xpu's headers.
+    pub inputs: Vec<PathBuf>,
+}
+
+/// Builds SYCL and ESIMD sources into one kernel library.
+///
+/// A build script ends with [`compile`](Self::compile), any other program with
+/// [`build_to`](Self::build_to). Those report any invalid option. Relative paths start at the
+/// working folder, which for a build script is the package's.
+#[derive(Clone, Debug)]
+pub struct Kernels {
+    pub(crate) name: String,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) targets: Option<Vec<String>>,
+    pub(crate) grf: Option<String>,
+    pub(crate) defines: Vec<(String, Option<String>)>,
+    pub(crate) includes: Vec<PathBuf>,
+    pub(crate) flags: Vec<String>,
+    pub(crate) cpu: Option<bool>,
+    pub(crate) check: bool,
+    pub(crate) fast_math: bool,
+    pub(crate) jobs: Option<usize>,
+    pub(crate) compile_commands: Option<PathBuf>,
+    pub(crate) progress: Option<fn(&str)>,
+    vars: Vec<(OsString, OsString)>,
+}
+
+impl Kernels {
+    /// Starts a library. `name` is how `kernels!` finds it: letters, digits, `_` and `-`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            files: Vec::new(),
+            targets: None,
+            grf: None,
+            defines: Vec::new(),
+            includes: Vec::new(),
+            flags: Vec::new(),
+            cpu: None,
+            check: false,
+            fast_math: false,
+            jobs: None,
+            compile_commands: None,
+            progress: None,
+            vars: Vec::new(),
+        }
+    }
+
+    /// Adds a C++ source.
+    pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.files([path])
+    }
+
+    /// Adds C++ sources.
+    pub fn files(&mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> &mut Self {
+        self.files
+            .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds targets: any device name, family or GMDID that ocloc takes; `native` for the GPUs
+    /// present; `spirv`, which runs on every other GPU; and `cpu`. An item may be a list with commas.
+    ///
+    /// With none, the targets are those of `TORCH_XPU_ARCH_LIST`, or else the GPUs present, or
+    /// else `bmg` and `ptl-h`; each time with `spirv` and `cpu`.
+    pub fn targets(&mut self, names: impl IntoIterator<Item: AsRef<str>>) -> &mut Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned());
+        self.targets.get_or_insert_default().extend(names);
+        self
+    }
+
+    /// Sets the register mode of every kernel: `128`, `256`, `"auto"` or a [`Grf`].
+    pub fn grf(&mut self, mode: impl ToString) -> &mut Self {
+        self.grf = Some(mode.to_string());
+        self
+    }
+
+    /// Defines a macro, as in `define("TILE", "32")` or `define("TRACE", None)`.
+    pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
+        self.defines
+            .push((name.to_owned(), value.into().map(str::to_owned)));
+        self
+    }
+
+    /// Adds a folder to the include path.
+    pub fn include(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.includes.push(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Passes one argument to icpx, after tch-xpu's own. Those that start with `-l`, `-L` or
+    /// `-Wl,` go to the linker instead.
+    pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
+        self.flags.push(flag.as_ref().to_owned());
+        self
+    }
+
+    /// Adds or leaves out the build for the CPU executor, whatever the targets say.
+    /// [`compile`](Self::compile) adds it unless told otherwise.
+    pub fn cpu(&mut self, enabled: bool) -> &mut Self {
+        self.cpu = Some(enabled);
+        self
+    }
+
+    /// Adds a build for the CPU executor that checks memory accesses and races.
+    pub fn check(&mut self, enabled: bool) -> &mut Self {
+        self.check = enabled;
+        self
+    }
+
+    /// Lets the compiler reorder arithmetic and assume that no value is infinite or NaN.
+    pub fn fast_math(&mut self, enabled: bool) -> &mut Self {
+        self.fast_math = enabled;
+        self
+    }
+
+    /// Limits the commands that run at once. The default is cargo's limit, or the number of cores.
+    pub fn jobs(&mut self, limit: usize) -> &mut Self {
+        self.jobs = Some(limit);
+        self
+    }
+
+    /// Adds the sources to this compilation database for editors. In a build script the default
+    /// is `compile_commands.json` in cargo's target folder.
+    pub fn compile_commands(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.compile_commands = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Has `report` told of each step that is not in the cache, as it starts.
+    pub fn progress(&mut self, report: fn(&str)) -> &mut Self {
+        self.progress = Some(report);
+        self
+    }
+
+    /// Sets an environment variable for this build and its commands only.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.vars
+            .push((name.as_ref().to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Builds the library from a build script, for `tch_xpu::kernels!` to embed.
+    ///
+    /// # Panics
+    ///
+    /// If the build fails, with the compiler's whole output.
+    #[track_caller]
+    pub fn compile(&self) -> Built {
+        match self.try_compile() {
+            Ok(built) => built,
+            Err(error) => panic!(
+                "the kernel library `{}` did not build\n\n{error}\n",
+                self.name
+            ),
+        }
+    }
+
+    /// [`compile`](Self::compile), with a failure as an `Err`.
+    pub fn try_compile(&self) -> Result<Built> {
+        cargo::compile(self, self.environment())
+    }
+
+    /// Builds exactly the targets named into the file `path`, and prints nothing. The file is
+    /// replaced all at once, or not at all.
+    pub fn build_to(&self, path: impl AsRef<Path>) -> Result<Built> {
+        pipeline::build(
+            self,
+            self.environment(),
+            path.as_ref(),
+            pipeline::Use::Anywhere,
+        )
+    }
+
+    fn environment(&self) -> Env {
+        let mut env = Env::current();
+        self.vars
+            .iter()
+            .for_each(|(name, value)| env.set(name, value));
+        env
+    }
+}

@@ -1,0 +1,257 @@
+//! A build in progress, and the steps that every image is made from.
+
+use std::path::{Path, PathBuf};
+
+use tch_xpu_abi::library::ImageKind;
+
+use crate::cache::{Artifact, Cache, Runner, Step};
+use crate::env::{Env, Host};
+use crate::error::{Error, OnFile, Result};
+use crate::jobs::Jobs;
+use crate::targets::{self, Targets};
+use crate::toolchain::{Compiler, Ocloc, msvc};
+use crate::{Grf, Kernels, files};
+
+/// Everything under `include/`.
+const HEADERS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+
+pub(crate) struct Build<'a> {
+    pub kernels: &'a Kernels,
+    pub compiler: Compiler,
+    pub ocloc: Option<Ocloc>,
+    pub targets: Targets,
+    pub grf: Option<Grf>,
+    /// Relative where they lie under the working folder, so that a checkout's place is in no key.
+    pub sources: Vec<PathBuf>,
+    include_dirs: Vec<PathBuf>,
+    /// Where this crate's `include/` is unpacked.
+    pub headers: PathBuf,
+    pub runner: Runner,
+}
+
+impl<'a> Build<'a> {
+    pub(super) fn new(kernels: &'a Kernels, mut env: Env) -> Result<Self> {
+        let grf = kernels.grf.as_deref().map(str::parse).transpose()?;
+        let names = kernels.targets.as_deref().map(targets::split).transpose()?;
+        let sources = sources(kernels, &env)?;
+        let include_dirs: Vec<_> = kernels
+            .includes
+            .iter()
+            .map(|dir| relative(&env, dir))
+            .collect();
+        let cache = Cache::open(&env)?;
+        let compiler = Compiler::find_in(&env, Some(&cache))?;
+        compiler.check_headers(&env, &include_dirs)?;
+
+        let cpu_only = names
+            .as_ref()
+            .is_some_and(|names| names.iter().all(|name| name == targets::CPU));
+        let ocloc = match Ocloc::find_in(&env, Some(&cache), Some(&compiler)) {
+            Err(_) if cpu_only => None,
+            other => other?,
+        };
+        let mut warnings = Vec::new();
+        let mut targets =
+            Targets::resolve(names, &env, ocloc.as_ref(), |text| warnings.push(text))?;
+        targets.cpu = kernels.cpu.unwrap_or(targets.cpu);
+        if env.host == Host::Windows {
+            msvc::prepare(&mut env, &compiler)?;
+        }
+        if let Some(ocloc) = &ocloc {
+            env.prepend("PATH", &ocloc.dir_for_path(&cache)?);
+        }
+        let headers = cache.unpack(HEADERS)?;
+        let jobs = Jobs::new(&env, kernels.jobs);
+        let runner = Runner::new(env, cache, &compiler.identity, jobs, kernels.progress);
+        warnings
+            .into_iter()
+            .for_each(|warning| runner.warn(warning));
+        Ok(Self {
+            kernels,
+            compiler,
+            ocloc,
+            targets,
+            grf,
+            sources,
+            include_dirs,
+            headers,
+            runner,
+        })
+    }
+
+    /// Runs a step, or takes its result from the cache, and returns its first output.
+    /// [`Runner::run`] returns all of them.
+    pub fn run(&self, step: Step) -> Result<Artifact> {
+        let first = self.runner.run(&step)?.into_iter().next();
+        Ok(first.expect("a step declares its output"))
+    }
+
+    /// A file with these contents, as the input of a step.
+    pub fn file(&self, name: &str, contents: &[u8]) -> Result<Artifact> {
+        Artifact::of(self.runner.cache.unpack(&[(name, contents)])?.join(name))
+    }
+
+    /// The compiler driver, taking GNU-style arguments on every host.
+    pub fn driver(&self, label: String) -> Step {
+        let is_icpx = files::name(&self.compiler.path).starts_with("icpx");
+        let windows = self.runner.env.host == Host::Windows;
+        Step::new(label, &self.compiler.path)
+            .args((!is_icpx).then_some("--driver-mode=g++"))
+            .arg(if windows {
+                "-fms-runtime-lib=dll"
+            } else {
+                "-fPIC"
+            })
+    }
+
+    /// Compiles one of [`Self::sources`] with the user's options, and tracks every header. The
+    /// caller adds what to produce: `-fsycl`, `-c` and an output, for example.
+    pub fn compile(&self, source: &Path, kind: ImageKind) -> Result<Step> {
+        let contents = files::digest(&self.runner.env.cwd.join(source))?;
+        let step = self.front_end(source, kind.name())?.key(contents).depfile();
+        Ok(step.args(["-x", "c++"]).path("", source))
+    }
+
+    /// The options that decide how `source` is read.
+    pub fn front_end(&self, source: &Path, purpose: &str) -> Result<Step> {
+        let env = &self.runner.env;
+        let folder = source.parent().unwrap_or(source);
+        let mut step = self.driver(format!("compiling {} ({purpose})", source.display()));
+        step = step.args(["-std=c++20", "-O3", self.float_model()]);
+        step = step.arg(format!(
+            "-DTCH_XPU_COMPILER_VERSION={}",
+            self.compiler.version_number()
+        ));
+        for (name, value) in &self.kernels.defines {
+            if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+                return Err(Error::Invalid(format!(
+                    "`{name}` is not the name of a macro"
+                )));
+            }
+            step = step.arg(
+                value
+                    .as_ref()
+                    .map_or(format!("-D{name}"), |value| format!("-D{name}={value}")),
+            );
+        }
+        step = step.movable(&self.headers, "tch-xpu").searches(folder);
+        if folder.is_absolute() && folder.parent().is_some() {
+            step = step.movable(folder, ".");
+        }
+        for dir in self.include_dirs.iter().chain([&self.headers]) {
+            step = step.path("-I", dir).searches(dir);
+        }
+        if env.host == Host::Windows {
+            // Ahead of INCLUDE, where conda puts a ur_api.h of another release.
+            step = step.arg("-isystem").arg(self.compiler.root.join("include"));
+        }
+        let flags = self.compiler_flags();
+        let searched = flagged_dirs(&flags).chain(env.paths("CPATH"));
+        Ok(self.with_flags(searched.fold(step, |step, dir| step.searches(&dir))))
+    }
+
+    /// Links the device code of objects compiled with `-fsycl -c` into one more host object. The
+    /// caller adds those objects and an output.
+    pub fn device_link(&self, kind: ImageKind) -> Step {
+        let step = self.driver(format!("generating device code ({kind})"));
+        // Flags for the front end are unused here.
+        let step = step.args([
+            "-fsycl",
+            "-fsycl-link",
+            "-O3",
+            self.float_model(),
+            "-Qunused-arguments",
+        ]);
+        self.with_flags(step)
+    }
+
+    fn float_model(&self) -> &'static str {
+        if self.kernels.fast_math {
+            "-ffast-math"
+        } else {
+            "-fp-model=precise"
+        }
+    }
+
+    fn compiler_flags(&self) -> Vec<&str> {
+        self.kernels
+            .flags
+            .iter()
+            .map(String::as_str)
+            .filter(|flag| !is_link_flag(flag))
+            .collect()
+    }
+
+    /// Adds the user's flags. One may name a file that no depfile lists, such as `@options`.
+    fn with_flags(&self, step: Step) -> Step {
+        self.compiler_flags().into_iter().fold(step, |step, flag| {
+            let named = self
+                .runner
+                .env
+                .cwd
+                .join(flag.rsplit(['=', '@']).next().unwrap_or(flag));
+            match named.is_file().then(|| files::digest(&named)) {
+                Some(Ok(contents)) => {
+                    self.runner.log().read.insert(named);
+                    step.arg(flag).key(contents)
+                }
+                _ => step.arg(flag),
+            }
+        })
+    }
+}
+
+pub(super) fn is_link_flag(flag: &str) -> bool {
+    ["-l", "-L", "-Wl,"]
+        .iter()
+        .any(|prefix| flag.starts_with(prefix))
+}
+
+/// The include folders among raw flags, whether joined to their option or after it.
+fn flagged_dirs<'a>(flags: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
+    flags.iter().enumerate().filter_map(|(index, flag)| {
+        let options = ["-I", "-isystem", "-iquote", "-idirafter"];
+        match options
+            .iter()
+            .find_map(|option| flag.strip_prefix(option))?
+        {
+            "" => flags.get(index + 1).map(PathBuf::from),
+            dir => Some(dir.into()),
+        }
+    })
+}
+
+fn sources(kernels: &Kernels, env: &Env) -> Result<Vec<PathBuf>> {
+    let (mut sources, mut seen) = (Vec::new(), Vec::new());
+    for file in &kernels.files {
+        let real = env.cwd.join(file).canonicalize().on("read", file)?;
+        if !real.is_file() {
+            return Err(Error::Invalid(format!(
+                "the source {} is not a file",
+                file.display()
+            )));
+        }
+        if !seen.contains(&real) {
+            seen.push(real);
+            sources.push(relative(env, file));
+        }
+    }
+    if sources.is_empty() {
+        return Err(Error::Invalid(format!(
+            "the library `{}` has no source file",
+            kernels.name
+        )));
+    }
+    Ok(sources)
+}
+
+fn relative(env: &Env, path: &Path) -> PathBuf {
+    let path = path.strip_prefix(&env.cwd).unwrap_or(path);
+    // The compiler would take these for an option or a file of options.
+    let ambiguous = path.as_os_str().is_empty() || path.to_string_lossy().starts_with(['-', '@']);
+    if ambiguous {
+        Path::new(".").join(path)
+    } else {
+        path.to_owned()
+    }
+}

@@ -1,0 +1,52 @@
+//! How sources become the objects of the GPU image.
+
+use tch_xpu_abi::library::ImageKind;
+
+use super::{Build, Objects};
+use crate::Grf;
+use crate::error::Result;
+use crate::jobs::parallel;
+
+/// The objects depend on whether there is machine code at all, but not on the GPUs or the register
+/// mode. Changing those repeats only the second step.
+pub(super) fn objects(build: &Build) -> Result<Objects> {
+    let targets = &build.targets;
+    let triples = [
+        (!targets.gpus.is_empty()).then_some("spir64_gen"),
+        targets.spirv.then_some("spir64"),
+    ];
+    let triples = format!(
+        "-fsycl-targets={}",
+        triples.into_iter().flatten().collect::<Vec<_>>().join(",")
+    );
+    let mut files = parallel(&build.sources, |source| {
+        let step = build
+            .compile(source, ImageKind::Gpu)?
+            .args(["-fsycl", &triples, "-c"]);
+        build.run(step.output("-o", "kernel.o"))
+    })?;
+
+    let registers = build.grf.map(|grf| match grf {
+        Grf::Small => "-ze-intel-128-GRF-per-thread",
+        Grf::Large => "-doubleGRF",
+        Grf::Auto => "-ze-intel-enable-auto-large-GRF-mode",
+    });
+    let mut step = build.device_link(ImageKind::Gpu).arg(&triples);
+    if let Some(ocloc) = build.ocloc.as_ref().filter(|_| !targets.gpus.is_empty()) {
+        let options = registers
+            .map(|option| format!(" -options {option}"))
+            .unwrap_or_default();
+        let backend = format!("-device {}{options}", targets.gpus.join(","));
+        step = step
+            .args(["-Xsycl-target-backend=spir64_gen", &backend])
+            .key(&ocloc.identity);
+    }
+    if let Some(option) = registers.filter(|_| targets.spirv) {
+        step = step.args(["-Xsycl-target-backend=spir64", option]);
+    }
+    files.push(build.run(step.inputs(&files).output("-o", "device.o"))?);
+    Ok(Objects {
+        files,
+        link_flags: Vec::new(),
+    })
+}

@@ -1,0 +1,140 @@
+//! Links an image: its objects, its record, and the images nested in it.
+
+use std::fs;
+
+use object::write::Object as NewObject;
+use object::{Architecture, BinaryFormat, Endianness, SectionKind};
+use tch_xpu_abi::library::{ImageKind, RECORD_SECTION, Record};
+
+use super::Build;
+use super::context::is_link_flag;
+use crate::cache::Artifact;
+use crate::env::Host;
+use crate::error::{Error, OnFile, Result};
+use crate::targets::CPU;
+
+/// What an image is linked from.
+pub(crate) struct Objects {
+    /// Host objects. Any device code has been linked into one of them.
+    pub files: Vec<Artifact>,
+    /// More arguments for the driver. The SYCL runtime is linked in any case.
+    pub link_flags: Vec<String>,
+}
+
+pub(super) fn link(
+    build: &Build,
+    kind: ImageKind,
+    objects: &Objects,
+    nested: &[(ImageKind, Artifact)],
+) -> Result<Artifact> {
+    let host = build.runner.env.host;
+    let mut step = build
+        .driver(format!("linking the {kind} image"))
+        .arg("-shared");
+    step = step
+        .inputs(&objects.files)
+        .input("", &record_object(build, kind, nested)?);
+    step = match host {
+        // -Bsymbolic keeps two libraries with equal names from calling into each other, and with
+        // -z defs a missing function is an error now rather than at load.
+        Host::Linux => step.args(["-static-intel", "-Wl,-Bsymbolic,-z,defs,--exclude-libs,ALL"]),
+        Host::Windows => {
+            let exports = c_functions(&objects.files)?
+                .into_iter()
+                .map(|name| format!("-Wl,/EXPORT:{name}"));
+            step.path("-L", &build.compiler.root.join("lib"))
+                .arg("-Wl,/INCREMENTAL:NO")
+                .args(exports)
+        }
+    };
+    let flags: Vec<_> = build
+        .kernels
+        .flags
+        .iter()
+        .filter(|flag| is_link_flag(flag))
+        .collect();
+    // Which files the user's libraries are is the linker's secret, and linking is quick.
+    step = step
+        .always_run(!flags.is_empty())
+        .args(flags)
+        .args(&objects.link_flags);
+    build.run(
+        step.args(["-lsycl", "-lsycl-devicelib-host"])
+            .output("-o", &host.library("image")),
+    )
+}
+
+/// The record and the nested images, in read-only sections that are loaded: `strip` keeps those.
+fn record_object(
+    build: &Build,
+    kind: ImageKind,
+    nested: &[(ImageKind, Artifact)],
+) -> Result<Artifact> {
+    let format = match build.runner.env.host {
+        Host::Linux => BinaryFormat::Elf,
+        Host::Windows => BinaryFormat::Coff,
+    };
+    let mut object = NewObject::new(format, Architecture::X86_64, Endianness::Little);
+    if format == BinaryFormat::Elf {
+        // Without it the linker would give the library an executable stack.
+        object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
+    }
+    let mut add = |name: &str, data: Vec<u8>| {
+        let section = object.add_section(Vec::new(), name.into(), SectionKind::ReadOnlyData);
+        object.set_section_data(section, data, 16);
+    };
+    let gpu = kind == ImageKind::Gpu;
+    let mut record = Record {
+        kind,
+        targets: if gpu {
+            build.targets.of_gpu_image()
+        } else {
+            vec![CPU.to_owned()]
+        },
+        gmdids: if gpu {
+            build.targets.gmdids.clone()
+        } else {
+            Vec::new()
+        },
+        grf: build.grf.filter(|_| gpu).map(|grf| grf.to_string()),
+        compiler: Some(build.compiler.version),
+        nested: Vec::new(),
+    };
+    for (kind, image) in nested {
+        let bytes = fs::read(&image.path).on("read", &image.path)?;
+        record.nested.push((*kind, bytes.len()));
+        add(
+            kind.section().expect("the GPU image is never nested"),
+            bytes,
+        );
+    }
+    add(RECORD_SECTION, record.to_bytes());
+    let bytes = object
+        .write()
+        .map_err(|error| Error::Invalid(format!("the library is too large: {error}")))?;
+    build.file("record.o", &bytes)
+}
+
+/// The `extern "C"` functions that COFF objects define. Linux exports them all, so a source
+/// without `dllexport` is given the same on Windows.
+fn c_functions(objects: &[Artifact]) -> Result<Vec<String>> {
+    use object::{Object, ObjectComdat, ObjectSymbol, SymbolKind};
+    let mut names = Vec::new();
+    for artifact in objects {
+        let bytes = fs::read(&artifact.path).on("read", &artifact.path)?;
+        // With link-time optimisation an object is bitcode, and its source has to export.
+        let Ok(file) = object::File::parse(&*bytes) else {
+            continue;
+        };
+        let inline: Vec<_> = file.comdats().map(|comdat| comdat.symbol()).collect();
+        let functions = file.symbols().filter(|symbol| {
+            symbol.kind() == SymbolKind::Text && symbol.is_global() && symbol.is_definition()
+        });
+        let functions = functions.filter(|symbol| !inline.contains(&symbol.index()));
+        let plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        names.extend(
+            functions.filter_map(|symbol| symbol.name().ok().filter(plain).map(str::to_owned)),
+        );
+    }
+    Ok(names)
+}

@@ -1,0 +1,138 @@
+//! From sources to a library.
+//!
+//! `gpu` and `executor` each turn the sources into host objects, all at the same time, with the
+//! steps that [`Build`] offers. `link` then makes a shared library of each set, and nests the
+//! others in the first.
+
+mod context;
+mod gpu;
+mod link;
+
+use std::fs;
+use std::path::Path;
+
+use tch_xpu_abi::library::ImageKind;
+
+pub(crate) use context::Build;
+pub(crate) use link::Objects;
+
+use crate::env::Env;
+use crate::error::{Error, OnFile, Result};
+use crate::jobs::parallel;
+use crate::toolchain::{Libtorch, SyclRuntime};
+use crate::{Built, Kernels, compile_commands, executor, files, targets};
+
+/// Where the library will be loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    /// With this machine's libtorch and SYCL runtime, so a mismatch with them is an error.
+    Here,
+    /// Perhaps on another machine, so such a mismatch is a warning.
+    Anywhere,
+}
+
+pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Result<Built> {
+    let path = env.cwd.join(path);
+    if path.is_dir() {
+        return Err(Error::Invalid(format!(
+            "the output {} is a folder",
+            path.display()
+        )));
+    }
+    let build = Build::new(kernels, env)?;
+    let runner = &build.runner;
+    match check_runtime(&build) {
+        Err(error) if usage == Use::Anywhere => runner.warn(error.to_string()),
+        other => other?,
+    }
+    // Editors need it most when the source does not compile, so it is written first.
+    if let Some(Err(error)) = kernels
+        .compile_commands
+        .as_ref()
+        .map(|to| compile_commands::update(&build, to))
+    {
+        runner.warn(error.to_string());
+    }
+    let library = library(&build).map_err(|error| runner.log().failure.take().unwrap_or(error))?;
+
+    let log = std::mem::take(&mut *runner.log());
+    let real = fs::canonicalize(&path).ok();
+    if real.is_some()
+        && log
+            .read
+            .iter()
+            .any(|input| fs::canonicalize(input).ok() == real)
+    {
+        return Err(Error::Invalid(format!(
+            "the output {} is also a source",
+            path.display()
+        )));
+    }
+    files::replace(&path, &library)?;
+    runner.cache.prune();
+
+    let supplied = [
+        &build.compiler.root.join("include"),
+        &build.compiler.tools_dir,
+        &runner.cache.root,
+    ];
+    let inputs = log
+        .read
+        .into_iter()
+        .filter(|input| !supplied.iter().any(|dir| input.starts_with(dir)));
+    let tools = [
+        Some(&build.compiler.path),
+        build.ocloc.as_ref().map(|ocloc| &ocloc.path),
+    ];
+    let cpu = build.targets.cpu.then(|| targets::CPU.to_owned());
+    Ok(Built {
+        path,
+        targets: build
+            .targets
+            .of_gpu_image()
+            .into_iter()
+            .chain(cpu)
+            .collect(),
+        warnings: log.warnings,
+        steps_run: log.ran,
+        inputs: inputs.chain(tools.into_iter().flatten().cloned()).collect(),
+    })
+}
+
+/// Having no libtorch or runtime is fine: building needs neither.
+fn check_runtime(build: &Build) -> Result<()> {
+    let env = &build.runner.env;
+    let libtorch = Libtorch::find_in(env).ok();
+    libtorch.iter().try_for_each(Libtorch::check_abi)?;
+    let runtime = SyclRuntime::find_in(env, libtorch.as_ref(), Some(&build.compiler));
+    runtime
+        .iter()
+        .try_for_each(|runtime| runtime.file.check(&build.compiler))
+}
+
+fn library(build: &Build) -> Result<Vec<u8>> {
+    let wanted = [
+        (ImageKind::Gpu, !build.targets.of_gpu_image().is_empty()),
+        (ImageKind::Cpu, build.targets.cpu),
+        (ImageKind::Checked, build.kernels.check),
+    ];
+    let kinds: Vec<_> = wanted
+        .iter()
+        .filter(|(_, wanted)| *wanted)
+        .map(|(kind, _)| *kind)
+        .collect();
+    let images = parallel(&kinds, |&kind| match kind {
+        ImageKind::Gpu => Ok((kind, gpu::objects(build)?)),
+        _ => Ok((kind, executor::objects(build, kind)?)),
+    })?;
+    let Some(((outer, objects), inner)) = images.split_first() else {
+        return Err(Error::Invalid(
+            "there is nothing to build: the only target is cpu, which is turned off".into(),
+        ));
+    };
+    let nested = parallel(inner, |(kind, objects)| {
+        Ok((*kind, link::link(build, *kind, objects, &[])?))
+    })?;
+    let file = link::link(build, *outer, objects, &nested)?;
+    fs::read(&file.path).on("read", &file.path)
+}

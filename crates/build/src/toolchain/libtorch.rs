@@ -1,0 +1,150 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tch_xpu_abi::library::LibraryFile;
+
+use crate::env::{Env, Host};
+use crate::error::{Error, OnFile, Result};
+
+/// Prints torch's folder without importing it, which would take seconds and could crash.
+const LOCATE_TORCH: &str = "import importlib.util as u, sys; \
+    sys.stdout.buffer.write(u.find_spec('torch').submodule_search_locations[0].encode())";
+
+/// The libtorch that tch links. It is only read, never loaded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Libtorch {
+    /// The folder of its shared libraries.
+    pub lib_dir: PathBuf,
+    /// Its version, such as `2.10.0`, if its headers are beside it.
+    pub version: Option<String>,
+    /// Whether it is an XPU build, which alone can put tensors on an Intel GPU.
+    pub has_xpu: bool,
+    host: Host,
+}
+
+impl Libtorch {
+    /// Finds it by the variables that tch reads: `LIBTORCH_USE_PYTORCH`, `LIBTORCH_LIB`, `LIBTORCH`.
+    pub fn find() -> Result<Self> {
+        Self::find_in(&Env::current())
+    }
+
+    pub(crate) fn find_in(env: &Env) -> Result<Self> {
+        let missing = |problem: String| {
+            Error::toolchain(
+                problem,
+                "install PyTorch and set LIBTORCH_USE_PYTORCH=1, or set LIBTORCH to the folder \
+                 that has libtorch's include and lib",
+            )
+        };
+        let has = |dir: &Path, name| dir.join(env.host.library(name)).is_file();
+        let named = if env.get("LIBTORCH_USE_PYTORCH").is_some() {
+            let torch = python_torch(env);
+            Some(torch.ok_or_else(|| {
+                missing("LIBTORCH_USE_PYTORCH is set, but Python has no torch".into())
+            })?)
+        } else {
+            env.path("LIBTORCH_LIB").or_else(|| env.path("LIBTORCH"))
+        };
+        let lib_dir = match named {
+            // On Windows, conda keeps DLLs in `bin`.
+            Some(root) => (["lib", "bin"].iter().map(|name| root.join(name)))
+                .find(|dir| has(dir, "torch_cpu"))
+                .ok_or_else(|| {
+                    missing(format!("{} has no libtorch", root.join("lib").display()))
+                })?,
+            None => (env
+                .paths("DEP_TCH_XPU_RPATH")
+                .into_iter()
+                .chain(["/usr/lib".into()]))
+            .find(|dir| has(dir, "torch_cpu"))
+            .ok_or_else(|| missing("neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set".into()))?,
+        };
+        let include = lib_dir.with_file_name("include");
+        Ok(Self {
+            version: version(&include),
+            has_xpu: has(&lib_dir, "torch_xpu"),
+            lib_dir,
+            host: env.host,
+        })
+    }
+
+    /// Checks that it has libstdc++'s C++11 ABI, the only one that the SYCL runtime comes in.
+    pub fn check_abi(&self) -> Result<()> {
+        if self.host == Host::Windows {
+            return Ok(());
+        }
+        let path = self.lib_dir.join("libc10.so");
+        let bytes = fs::read(&path).on("read", &path)?;
+        // c10::Error's constructors take a std::string, whose mangled name gives the ABI away.
+        let new_string =
+            |name: &String| name.starts_with("_ZN3c105ErrorC") && name.contains("__cxx11");
+        if LibraryFile::parse(&bytes)?
+            .images
+            .iter()
+            .flat_map(|image| &image.exports)
+            .any(new_string)
+        {
+            return Ok(());
+        }
+        Err(Error::toolchain(
+            format!(
+                "{} was built without the C++11 ABI, which SYCL needs",
+                path.display()
+            ),
+            "use PyTorch 2.7 or later, or a libtorch whose name has cxx11-abi",
+        ))
+    }
+
+    /// The environments it may have been installed into, nearest first.
+    pub(super) fn prefixes(&self) -> impl Iterator<Item = PathBuf> {
+        let wheel =
+            self.lib_dir.ancestors().nth(2).is_some_and(|dir| {
+                dir.ends_with("site-packages") || dir.ends_with("dist-packages")
+            });
+        // A wheel's is PREFIX/lib/pythonX.Y/site-packages/torch/lib, or PREFIX/Lib/site-packages/...
+        let environment = match self.host {
+            Host::Linux => self.lib_dir.ancestors().nth(5).map(Path::to_owned),
+            Host::Windows => self
+                .lib_dir
+                .ancestors()
+                .nth(4)
+                .map(|prefix| prefix.join("Library")),
+        };
+        self.lib_dir
+            .parent()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain(environment.filter(|_| wheel))
+    }
+}
+
+fn python_torch(env: &Env) -> Option<PathBuf> {
+    // The same choice of interpreter as torch-sys makes.
+    let plain = env.host == Host::Windows || env.get("VIRTUAL_ENV").is_some();
+    let python = env.find_program(if plain { "python" } else { "python3" }, env.paths("PATH"))?;
+    env.query(&python, &["-c", LOCATE_TORCH])
+        .ok()
+        .map(PathBuf::from)
+}
+
+fn version(include: &Path) -> Option<String> {
+    let headers = [
+        "torch/headeronly/version.h",
+        "torch/csrc/api/include/torch/version.h",
+    ];
+    headers.iter().find_map(|header| {
+        let text = fs::read_to_string(include.join(header)).ok()?;
+        let number = |part| {
+            let prefix = format!("#define TORCH_VERSION_{part} ");
+            text.lines()
+                .find_map(|line| line.strip_prefix(&prefix)?.trim().parse::<u32>().ok())
+        };
+        Some(format!(
+            "{}.{}.{}",
+            number("MAJOR")?,
+            number("MINOR")?,
+            number("PATCH")?
+        ))
+    })
+}

@@ -1,0 +1,91 @@
+//! Finds icpx, ocloc, the SYCL runtime and libtorch, and checks that they go together.
+//!
+//! No `setvars` script is needed or run. `docs/building.md` lists the places that are searched.
+
+mod compiler;
+mod libtorch;
+pub(crate) mod msvc;
+mod ocloc;
+mod runtime;
+
+use std::path::PathBuf;
+
+pub use compiler::Compiler;
+pub use libtorch::Libtorch;
+pub use ocloc::Ocloc;
+pub use runtime::{RuntimeFile, SyclRuntime};
+
+use crate::env::{Env, Host};
+use crate::error::{Error, Result};
+use crate::files;
+
+/// The program that `variable` names by path or by a name on PATH, if it is set.
+fn overridden(env: &Env, variable: &str) -> Result<Option<PathBuf>> {
+    let Some(value) = env.text(variable) else {
+        return Ok(None);
+    };
+    let by_path = env.path(variable).filter(|path| path.is_file());
+    let found = by_path.or_else(|| env.find_program(&value, env.paths("PATH")));
+    found.map(Some).ok_or_else(|| {
+        Error::toolchain(
+            format!("{variable} is `{value}`, which is no program"),
+            format!("set {variable} to the program's full path, or unset it"),
+        )
+    })
+}
+
+/// Folders that may have `component`'s programs under `bin`, best first.
+fn prefixes(env: &Env, component: &str) -> Vec<PathBuf> {
+    let named = env
+        .path("ONEAPI_ROOT")
+        .into_iter()
+        .flat_map(|root| versions(root, component));
+    let defaults = match env.host {
+        Host::Linux => [
+            Some("/opt/intel/oneapi".into()),
+            env.path("HOME").map(|home| home.join("intel/oneapi")),
+        ],
+        Host::Windows => ["ProgramFiles(x86)", "ProgramFiles"]
+            .map(|name| env.path(name).map(|dir| dir.join("Intel").join("oneAPI"))),
+    };
+    let defaults = defaults
+        .into_iter()
+        .flatten()
+        .flat_map(|root| versions(root, component));
+    // conda's libtorch is its whole prefix, which may hold the compiler too.
+    let environments = ["CONDA_PREFIX", "VIRTUAL_ENV", "LIBTORCH"].map(|name| env.path(name));
+    let environments = environments
+        .into_iter()
+        .flatten()
+        .map(|prefix| native_prefix(env, prefix));
+    env.path("CMPLR_ROOT")
+        .into_iter()
+        .chain(named)
+        .chain(environments)
+        .chain(defaults)
+        .collect()
+}
+
+/// Where conda and pip put native programs and libraries within an environment.
+fn native_prefix(env: &Env, prefix: PathBuf) -> PathBuf {
+    match env.host {
+        Host::Linux => prefix,
+        Host::Windows => prefix.join("Library"),
+    }
+}
+
+/// A component's folders in a oneAPI installation: `latest`, then the newest first.
+fn versions(root: PathBuf, component: &str) -> Vec<PathBuf> {
+    let mut dirs = files::list(&root.join(component));
+    dirs.sort_by_cached_key(|dir| {
+        let name = files::name(dir);
+        let numbers: Vec<u32> = name
+            .split('.')
+            .filter_map(|part| part.parse().ok())
+            .collect();
+        std::cmp::Reverse((name == "latest", numbers))
+    });
+    // In the unified layout, every component is in the root's own `bin`.
+    dirs.push(root);
+    dirs
+}

@@ -1,0 +1,105 @@
+//! `tch-xpu build`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use tch_xpu_build::{Grf, Kernels};
+
+/// Compile C++ sources into one kernel library
+#[derive(clap::Args)]
+pub struct Args {
+    /// SYCL or ESIMD sources
+    #[arg(required = true, value_name = "SRC")]
+    sources: Vec<PathBuf>,
+    /// cpu, spirv, native, or what ocloc takes (bmg, ptl-h, xe2-hpg, 20.1.0), with commas between
+    ///
+    /// The default is TORCH_XPU_ARCH_LIST, or else the GPUs present, or else bmg and ptl-h; each
+    /// time with spirv and cpu.
+    #[arg(short, long, value_name = "T[,T...]")]
+    target: Vec<String>,
+    /// Registers for each GPU thread
+    #[arg(long, value_name = "128|256|auto")]
+    grf: Option<Grf>,
+    /// Add a CPU build that checks memory accesses and races
+    #[arg(long)]
+    check: bool,
+    /// Allow reordered arithmetic, and assume that no value is infinite or NaN
+    #[arg(long)]
+    fast_math: bool,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    defines: Vec<String>,
+    /// Add a folder to the include path
+    #[arg(short = 'I', value_name = "DIR")]
+    includes: Vec<PathBuf>,
+    /// Commands to run at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// The compilation database to update [default: compile_commands.json beside LIB]
+    #[arg(long, value_name = "FILE")]
+    compile_commands: Option<PathBuf>,
+    /// The library to write
+    #[arg(short, long, value_name = "LIB")]
+    output: PathBuf,
+    /// More arguments for icpx
+    #[arg(last = true, value_name = "FLAG")]
+    flags: Vec<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut kernels = Kernels::new(
+        args.output
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy(),
+    );
+    kernels
+        .files(&args.sources)
+        .check(args.check)
+        .fast_math(args.fast_math);
+    kernels.progress(|step| eprintln!("{step}"));
+    let database = args.output.with_file_name("compile_commands.json");
+    kernels.compile_commands(args.compile_commands.unwrap_or(database));
+    if !args.target.is_empty() {
+        kernels.targets(&args.target);
+    }
+    if let Some(grf) = args.grf {
+        kernels.grf(grf);
+    }
+    if let Some(jobs) = args.jobs {
+        kernels.jobs(jobs.get());
+    }
+    for define in &args.defines {
+        match define.split_once('=') {
+            Some((name, value)) => kernels.define(name, value),
+            None => kernels.define(define, None),
+        };
+    }
+    for dir in &args.includes {
+        kernels.include(dir);
+    }
+    for flag in &args.flags {
+        kernels.flag(flag);
+    }
+    let built = kernels.build_to(&args.output)?;
+    for warning in &built.warnings {
+        // The compiler's own come with their place and label.
+        let label = if warning.contains("warning") {
+            ""
+        } else {
+            "warning: "
+        };
+        eprintln!("{label}{warning}");
+    }
+    let cached = if built.steps_run.is_empty() {
+        ", from the cache"
+    } else {
+        ""
+    };
+    eprintln!(
+        "wrote {} for {}{cached}",
+        args.output.display(),
+        built.targets.join(", ")
+    );
+    Ok(())
+}
