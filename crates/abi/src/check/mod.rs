@@ -65,7 +65,7 @@ impl Signature {
         values: &[Value<'_>],
         words: &mut Words,
     ) -> Result<Work, Box<ArgumentError>> {
-        self.require_count(self.passed(), values)?;
+        self.require_count(self.passed(), values.len())?;
         words.clear();
         let mut bindings = Bindings::default();
         let mut tensors = ArrayVec::<Present<'_>, MAX_PARAMS>::new();
@@ -126,10 +126,7 @@ impl Signature {
         values: &[Value<'_>],
         words: &mut Words,
     ) -> Result<(), Box<ArgumentError>> {
-        self.require_count(
-            self.params().iter().filter(|p| p.kind != ParamKind::Queue),
-            values,
-        )?;
+        self.require_count(self.passed_unchecked(), values.len())?;
         words.clear();
         let mut values = values.iter();
         for param in self.params() {
@@ -144,18 +141,19 @@ impl Signature {
         Ok(())
     }
 
+    /// Refuses a call that has `found` arguments for another number of `params`.
     #[inline]
-    fn require_count<'a>(
+    pub fn require_count<'a>(
         &self,
         params: impl Iterator<Item = &'a Param> + Clone,
-        values: &[Value<'_>],
+        found: usize,
     ) -> Result<(), Box<ArgumentError>> {
         let count = params.clone().count();
-        if count == values.len() {
+        if count == found {
             return Ok(());
         }
         let names = comma_separated(params.map(|param| &param.name));
-        Err(Mismatch::new(format!("{count} arguments ({names})"), values.len()).of_call(self))
+        Err(Mismatch::new(format!("{count} arguments ({names})"), found).of_call(self))
     }
 }
 

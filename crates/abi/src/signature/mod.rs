@@ -118,6 +118,13 @@ impl Signature {
             .filter(|param| matches!(param.kind, ParamKind::Tensor(_) | ParamKind::Scalar { .. }))
     }
 
+    /// The parameters that the caller of an unchecked launch passes: all but the queue.
+    pub fn passed_unchecked(&self) -> impl Iterator<Item = &Param> + Clone {
+        self.params
+            .iter()
+            .filter(|param| !matches!(param.kind, ParamKind::Queue))
+    }
+
     /// The conditions after `where`.
     pub fn conditions(&self) -> &[Expr] {
         &self.conditions

@@ -1,0 +1,92 @@
+//! `launch_overhead`: the time that a checked three-tensor launch adds to a direct call of the same
+//! empty dispatcher, divided by the time of one bare SYCL submit.
+
+#[path = "../tests/support/mod.rs"]
+mod kernels;
+mod support;
+
+use std::ffi::{c_char, c_void};
+use std::hint::black_box;
+use std::mem::transmute;
+use std::time::{Duration, Instant};
+
+use tch_xpu::Xpu;
+use tch_xpu::tch::Kind;
+
+type Pointer = *mut c_void;
+type Nothing = unsafe extern "C" fn(Pointer, Pointer, Pointer, i32, i32, f32, Pointer) -> Status;
+type SubmitEmpty = unsafe extern "C" fn(Pointer) -> Status;
+type Status = *const c_char;
+
+/// Submits between two untimed waits, which keep the queue as short as a real program's.
+const BATCH: u64 = 256;
+
+fn main() -> tch_xpu::Result<()> {
+    if Xpu::count()? == 0 {
+        kernels::not_tested("launch_overhead needs an XPU device: a GPU, or the rig of ./x bench");
+        return Ok(());
+    }
+    let xpu = Xpu::new(0)?;
+    println!("device: {xpu}");
+    let described = kernels::described(&xpu);
+    let address = |name: &str| {
+        let library = described.library();
+        let signature = library
+            .manifest()
+            .iter()
+            .find(|kernel| kernel.name() == name)
+            .unwrap();
+        // SAFETY: it is the library's own signature.
+        unsafe { library.kernel(&signature.to_string()) }
+            .unwrap()
+            .as_ptr()
+    };
+    // SAFETY: these are the types in described.cpp.
+    let (nothing, submit_empty) = unsafe {
+        (
+            transmute::<*const c_void, Nothing>(address("nothing")),
+            transmute::<*const c_void, SubmitEmpty>(address("submit_empty")),
+        )
+    };
+    let (x, w) = (
+        xpu.empty([8, 4096], Kind::Half)?,
+        xpu.empty([4096], Kind::Half)?,
+    );
+    let mut y = x.empty_like();
+    let pointers = [&x, &w, &y].map(|tensor| tensor.data_ptr());
+    let stream = xpu.current_stream()?;
+    let queue = stream.queue_ptr()?;
+
+    let mut run = support::Run::start();
+    let mut group = run.criterion.benchmark_group("launch");
+    group.bench_function("checked", |bencher| {
+        bencher.iter(|| described.nothing(black_box(&x), &w, &mut y, 1e-6).unwrap());
+    });
+    group.bench_function("direct", |bencher| {
+        let [x, w, y] = pointers;
+        // SAFETY: the dispatcher does nothing.
+        bencher.iter(|| unsafe { black_box(nothing)(x, w, y, 8, 4096, 1e-6, queue) });
+    });
+    group.bench_function("submit", |bencher| {
+        bencher.iter_custom(|count| {
+            let mut total = Duration::ZERO;
+            for done in (0..count).step_by(BATCH as usize) {
+                let start = Instant::now();
+                for _ in 0..BATCH.min(count - done) {
+                    // SAFETY: the queue lives for ever.
+                    unsafe { submit_empty(queue) };
+                }
+                total += start.elapsed();
+                stream.synchronize().unwrap();
+            }
+            total
+        });
+    });
+    group.finish();
+
+    let cases = ["launch/checked", "launch/direct", "launch/submit"];
+    run.ratio("launch_overhead", cases, |[checked, direct, submit]| {
+        (checked - direct) / submit
+    });
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Compiles the C++ shim with the host compiler, against libtorch and the SYCL runtime.
+
+use std::env;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use tch_xpu_build::SyclRuntime;
+
+fn main() -> ExitCode {
+    match build() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn build() -> Result<(), Box<dyn Error>> {
+    println!("cargo:rustc-check-cfg=cfg(libtorch_xpu)");
+    println!("cargo:rerun-if-changed=cpp");
+    if variable("DOCS_RS").is_some() {
+        return Ok(());
+    }
+    let windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
+    let sycl = SyclRuntime::find()?;
+    let mut includes = sycl.include_dirs.clone();
+    let mut lib_dirs = vec![sycl.lib_dir.clone()];
+    let mut bridges = vec!["src/sys/call.rs", "src/sys/sycl.rs"];
+    let mut sources = vec!["call", "errors", "sycl"];
+
+    let with_torch = env::var_os("CARGO_FEATURE_TCH").is_some();
+    if with_torch {
+        let lib = libtorch_lib_dir()?;
+        let root = variable("LIBTORCH_INCLUDE").or_else(|| lib.parent().map(Path::to_owned));
+        includes.extend(root.map(|root| root.join("include")));
+        if ["libtorch_xpu.so", "torch_xpu.dll"]
+            .iter()
+            .any(|name| lib.join(name).exists())
+        {
+            // Lets the tests that need an XPU device run by default.
+            println!("cargo:rustc-cfg=libtorch_xpu");
+        }
+        lib_dirs.push(lib);
+        bridges.push("src/sys/torch.rs");
+        sources.extend([
+            "torch_backend",
+            "torch_launch",
+            "torch_stream",
+            "torch_tensor",
+        ]);
+    }
+    lib_dirs.dedup();
+
+    let mut shim = cxx_build::bridges(&bridges);
+    shim.std("c++20")
+        .define("SYCL_DISABLE_FSYCL_SYCLHPP_WARNING", None);
+    shim.files(sources.iter().map(|name| format!("cpp/{name}.cpp")));
+    if with_torch {
+        shim.define("TCH_XPU_TORCH", None)
+            .define("GLOG_USE_GLOG_EXPORT", None);
+    }
+    if windows {
+        // Without /EHc, MSVC lets exceptions out of `extern "C"` functions.
+        shim.includes(&includes)
+            .flag("/EHs")
+            .flag("/Zc:__cplusplus")
+            .define("NOMINMAX", None);
+    } else {
+        // `-isystem /usr/include` would break the C++ library's `#include_next`.
+        for dir in includes
+            .iter()
+            .filter(|dir| *dir != Path::new("/usr/include"))
+        {
+            shim.flag("-isystem").flag(dir);
+        }
+    }
+    shim.try_compile("tch_xpu_shim")?;
+    for bridge in bridges {
+        println!("cargo:rerun-if-changed={bridge}");
+    }
+
+    println!("cargo:rustc-link-search=native={}", sycl.lib_dir.display());
+    println!("cargo:rustc-link-lib=dylib=sycl");
+    // Link arguments do not reach a dependant, so `Kernels::compile` repeats these there.
+    println!("cargo:rpath={}", env::join_paths(&lib_dirs)?.display());
+    for dir in lib_dirs.iter().filter(|_| !windows) {
+        println!("cargo:rustc-link-arg=-Wl,-rpath,{}", dir.display());
+    }
+    Ok(())
+}
+
+/// The folder of the libtorch that tch links. torch-sys reports it everywhere but on Windows.
+fn libtorch_lib_dir() -> Result<PathBuf, &'static str> {
+    variable("DEP_TCH_LIBTORCH_LIB")
+        .or_else(|| {
+            Some(
+                variable("LIBTORCH_LIB")
+                    .or_else(|| variable("LIBTORCH"))?
+                    .join("lib"),
+            )
+        })
+        .ok_or("libtorch was not found: set LIBTORCH to the folder that holds its lib and include")
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    println!("cargo:rerun-if-env-changed={name}");
+    env::var_os(name).map(PathBuf::from)
+}

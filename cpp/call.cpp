@@ -1,0 +1,104 @@
+#include "tch-xpu/cpp/call.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <stdexcept>
+#include <utility>
+
+#include "tch-xpu/cpp/sycl.h"
+#include "tch-xpu/src/sys/call.rs.h"
+
+// Every parameter of a dispatcher is one register or one 8-byte stack slot, and in both x86-64
+// conventions the caller pops the stack. So one prototype that fills all argument registers and
+// enough slots serves every dispatcher. libffi would do the same, but it classifies the arguments
+// anew in each call, which costs more than all of a launch's checks, and it needs `make` to build.
+#if !defined(__x86_64__) && !defined(_M_X64)
+#error "tch-xpu, like Intel's SYCL runtime, needs x86-64"
+#endif
+
+namespace tch_xpu {
+namespace {
+
+using Word = std::uint64_t;
+using Status = const char*;
+
+constexpr std::size_t max_params = 64; // tch_xpu_abi::signature::MAX_PARAMS
+
+Word word_at(const Call& call, std::size_t index, void* queue) {
+  return index == call.queue_index ? reinterpret_cast<Word>(queue) : call.words[index];
+}
+
+#ifdef _WIN32
+
+// Parameters have fixed positions. A variadic call puts each of the first four doubles into both
+// its integer and its vector register, so the callee finds it whichever type it has.
+template <std::size_t... I>
+Status call_positions(std::size_t function, const Word* words, std::index_sequence<I...>) {
+  return reinterpret_cast<Status (*)(...)>(function)(std::bit_cast<double>(words[I])...);
+}
+
+Status call_function(const Call& call, void* queue) {
+  Word words[max_params] = {};
+  for (std::size_t index = 0; index < call.words.size(); ++index)
+    words[index] = word_at(call, index, queue);
+  return call_positions(call.function, words, std::make_index_sequence<max_params>());
+}
+
+#else
+
+// Integers and floats fill their own registers in order; the rest goes to the stack in order.
+Status call_function(const Call& call, void* queue) {
+  Word i[6] = {};
+  double f[8] = {};
+  std::array<Word, max_params> stack;
+  std::size_t ints = 0, floats = 0, slots = 0;
+  for (std::size_t index = 0; index < call.words.size(); ++index) {
+    const Word word = word_at(call, index, queue);
+    const bool is_float = call.float_mask >> index & 1;
+    if (is_float && floats < std::size(f))
+      f[floats++] = std::bit_cast<double>(word);
+    else if (!is_float && ints < std::size(i))
+      i[ints++] = word;
+    else
+      stack[slots++] = word;
+  }
+  const auto with = [&](auto... rest) {
+    using Function = Status (*)(Word, Word, Word, Word, Word, Word, double, double, double, double,
+                                double, double, double, double, decltype(rest)...);
+    return reinterpret_cast<Function>(call.function)(i[0], i[1], i[2], i[3], i[4], i[5], f[0], f[1],
+                                                     f[2], f[3], f[4], f[5], f[6], f[7], rest...);
+  };
+  if (slots == 0)
+    return with();
+  std::fill(stack.begin() + slots, stack.end(), 0);
+  return with(stack); // A struct this large is passed as consecutive stack slots.
+}
+
+#endif
+
+} // namespace
+
+void invoke(const Call& call, void* queue) {
+  const Status status = call_function(call, queue);
+  if (call.returns_status && status)
+    throw std::runtime_error(status);
+}
+
+void run_on_cpu(const Call& call) {
+  const std::size_t queue = cpu_queue();
+  try {
+    invoke(call, reinterpret_cast<void*>(queue));
+  } catch (...) {
+    // What it submitted before it failed must not outlive the tensors, nor fail the next launch.
+    try {
+      wait(queue);
+    } catch (...) {
+    }
+    throw;
+  }
+  wait(queue);
+}
+
+} // namespace tch_xpu

@@ -1,0 +1,69 @@
+#include "tch-xpu/cpp/sycl.h"
+
+#include <string>
+#include <string_view>
+
+#include <sycl/sycl.hpp>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <link.h>
+#endif
+
+#include "tch-xpu/src/sys/sycl.rs.h"
+
+namespace tch_xpu {
+
+std::size_t cpu_queue() {
+  // Never destroyed: the SYCL runtime may be gone before a static's destructor runs.
+  static auto* const queue = new sycl::queue(
+      sycl::cpu_selector_v,
+      [](const sycl::exception_list& errors) {
+        if (errors.size() != 0)
+          std::rethrow_exception(*errors.begin());
+      },
+      sycl::property::queue::in_order());
+  return reinterpret_cast<std::size_t>(queue);
+}
+
+void wait(std::size_t queue) { reinterpret_cast<sycl::queue*>(queue)->wait_and_throw(); }
+
+DeviceFacts describe_device(std::size_t queue) {
+  namespace info = sycl::info::device;
+  const sycl::device device = reinterpret_cast<sycl::queue*>(queue)->get_device();
+  return {
+      .name = rust::String::lossy(device.get_info<info::name>()),
+      .driver = rust::String::lossy(device.get_info<info::driver_version>()),
+      .is_gpu = device.is_gpu(),
+      .pci_id = device.has(sycl::aspect::ext_intel_device_id)
+                    ? device.get_info<sycl::ext::intel::info::device::device_id>()
+                    : 0,
+      .compute_units = device.get_info<info::max_compute_units>(),
+      .memory = device.get_info<info::global_mem_size>(),
+      .has_fp64 = device.has(sycl::aspect::fp64),
+  };
+}
+
+rust::Vec<rust::String> loaded_runtimes() {
+  rust::Vec<rust::String> paths;
+#ifdef _WIN32
+  for (int major = 7; major < 32; ++major) {
+    wchar_t path[32768];
+    if (const HMODULE module = GetModuleHandleA(("sycl" + std::to_string(major) + ".dll").c_str()))
+      paths.push_back(rust::String::lossy(reinterpret_cast<const char16_t*>(path),
+                                          GetModuleFileNameW(module, path, std::size(path))));
+  }
+#else
+  const auto visit = [](dl_phdr_info* object, std::size_t, void* paths) {
+    const std::string_view path = object->dlpi_name;
+    if (path.substr(path.rfind('/') + 1).starts_with("libsycl.so."))
+      static_cast<rust::Vec<rust::String>*>(paths)->push_back(rust::String::lossy(path.data()));
+    return 0;
+  };
+  dl_iterate_phdr(visit, &paths);
+#endif
+  return paths;
+}
+
+} // namespace tch_xpu

@@ -1,0 +1,68 @@
+// Streams and events, through the interface that c10 has for every device type.
+#include "tch-xpu/cpp/torch.h"
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+namespace tch_xpu {
+namespace {
+
+const c10::impl::DeviceGuardImplInterface& backend() {
+  return *c10::impl::getDeviceGuardImpl(c10::kXPU);
+}
+
+c10::Device xpu(std::int32_t device) { return {c10::kXPU, static_cast<c10::DeviceIndex>(device)}; }
+
+c10::Stream unpack(std::int32_t device, std::int64_t stream) {
+  return c10::Stream(c10::Stream::UNSAFE, xpu(device), stream);
+}
+
+void* pointer(std::size_t event) { return reinterpret_cast<void*>(event); }
+
+} // namespace
+
+std::int32_t exchange_device(std::int32_t device) {
+  return backend().exchangeDevice(xpu(device)).index();
+}
+
+void synchronize_device(std::int32_t device) { backend().synchronizeDevice(xpu(device).index()); }
+
+std::int64_t current_stream(std::int32_t device) { return backend().getStream(xpu(device)).id(); }
+
+std::int64_t new_stream(std::int32_t device) { return backend().getNewStream(xpu(device)).id(); }
+
+std::int64_t exchange_stream(std::int32_t device, std::int64_t stream) {
+  return backend().exchangeStream(unpack(device, stream)).id();
+}
+
+bool query_stream(std::int32_t device, std::int64_t stream) {
+  return backend().queryStream(unpack(device, stream));
+}
+
+void synchronize_stream(std::int32_t device, std::int64_t stream) {
+  backend().synchronizeStream(unpack(device, stream));
+}
+
+std::size_t record_event(std::int32_t device, std::int64_t stream, bool timed) {
+  void* event = nullptr;
+  backend().record(&event, unpack(device, stream), xpu(device).index(),
+                   timed ? c10::EventFlag::BACKEND_DEFAULT : c10::EventFlag::PYTORCH_DEFAULT);
+  return reinterpret_cast<std::size_t>(event);
+}
+
+void wait_event(std::int32_t device, std::int64_t stream, std::size_t event) {
+  backend().block(pointer(event), unpack(device, stream));
+}
+
+bool query_event(std::size_t event) { return backend().queryEvent(pointer(event)); }
+
+void synchronize_event(std::size_t event) { backend().synchronizeEvent(pointer(event)); }
+
+double elapsed_ms(std::int32_t device, std::size_t start, std::size_t end) {
+  return backend().elapsedTime(pointer(start), pointer(end), xpu(device).index());
+}
+
+void destroy_event(std::int32_t device, std::size_t event) {
+  backend().destroyEvent(pointer(event), xpu(device).index());
+}
+
+} // namespace tch_xpu

@@ -1,0 +1,177 @@
+//! Reads the macro's input. The signatures themselves go to the one parser in `tch-xpu-abi`.
+
+use heck::ToSnakeCase;
+use proc_macro2::{Delimiter, Spacing, Span, TokenTree};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Attribute, Error, Expr, Ident, Lit, LitStr, Result, Token, Visibility};
+use tch_xpu_abi::signature::{Signature, SignatureError};
+
+syn::custom_keyword!(library);
+
+/// The methods that every library has.
+const RESERVED: [&str; 3] = ["load", "open", "library"];
+
+pub struct Libraries(pub Vec<Library>);
+
+pub struct Library {
+    pub attrs: Vec<Attribute>,
+    pub visibility: Visibility,
+    pub ident: Ident,
+    /// What the build script calls it.
+    pub name: String,
+    pub kernels: Vec<Kernel>,
+}
+
+pub struct Kernel {
+    pub attrs: Vec<Attribute>,
+    pub method: Ident,
+    pub signature: Signature,
+}
+
+impl Parse for Libraries {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        all(input).map(Self)
+    }
+}
+
+impl Parse for Library {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let mut attrs = input.call(Attribute::parse_outer)?;
+        let name = take_setting(&mut attrs, "library")?;
+        let visibility = input.parse()?;
+        if input.parse::<Option<Token![unsafe]>>()?.is_none() {
+            return Err(input.error(
+                "wanted `unsafe library`: the author vouches that the signatures are true",
+            ));
+        }
+        input.parse::<library>()?;
+        let ident: Ident = input.parse()?;
+        let name = name.map_or_else(|| ident.unraw().to_string().to_snake_case(), |n| n.value());
+        let body;
+        syn::braced!(body in input);
+        Ok(Self {
+            attrs,
+            visibility,
+            ident,
+            name,
+            kernels: all(&body)?,
+        })
+    }
+}
+
+impl Parse for Kernel {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let mut attrs = input.call(Attribute::parse_outer)?;
+        let rust_name = take_setting(&mut attrs, "rust_name")?;
+        input.parse::<Token![fn]>()?;
+        let span = input.span();
+        let mut text = Text::default();
+        while !input.is_empty() && !input.peek(Token![;]) {
+            text.push_tree(input.parse()?);
+        }
+        text.push("", input.parse::<Token![;]>()?.span);
+        let signature: Signature = text.text.parse().map_err(|error| text.locate(error))?;
+
+        let method = match rust_name {
+            Some(name) => name.parse()?,
+            None => rust_ident(signature.name(), span),
+        };
+        if RESERVED.iter().any(|reserved| method.unraw() == reserved) {
+            let message = format!(
+                "every library has a method `{}`: add `#[rust_name = \"...\"]`",
+                method.unraw()
+            );
+            return Err(Error::new(method.span(), message));
+        }
+        Ok(Self {
+            attrs,
+            method,
+            signature,
+        })
+    }
+}
+
+/// A C name as a Rust identifier. `in` becomes `r#in`, and `self`, which cannot be raw, `self_`.
+pub fn rust_ident(name: &str, span: Span) -> Ident {
+    match name {
+        "_" | "self" | "Self" | "super" | "crate" => Ident::new(&format!("{name}_"), span),
+        _ if name == "gen" || syn::parse_str::<Ident>(name).is_err() => Ident::new_raw(name, span),
+        _ => Ident::new(name, span),
+    }
+}
+
+fn all<T: Parse>(input: ParseStream<'_>) -> Result<Vec<T>> {
+    std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect()
+}
+
+/// Removes `#[name = "text"]` from `attrs`, and gives its text.
+fn take_setting(attrs: &mut Vec<Attribute>, name: &str) -> Result<Option<LitStr>> {
+    let Some(index) = attrs.iter().position(|attr| attr.path().is_ident(name)) else {
+        return Ok(None);
+    };
+    match &attrs.remove(index).meta.require_name_value()?.value {
+        Expr::Lit(syn::ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Ok(Some(text.clone())),
+        other => Err(Error::new_spanned(other, "wanted a string")),
+    }
+}
+
+/// Tokens as text, remembering where each came from.
+#[derive(Default)]
+struct Text {
+    text: String,
+    spans: Vec<(usize, Span)>,
+}
+
+impl Text {
+    fn push(&mut self, token: &str, span: Span) {
+        self.spans.push((self.text.len(), span));
+        self.text += token;
+    }
+
+    fn push_tree(&mut self, tree: TokenTree) {
+        match tree {
+            TokenTree::Group(group) => {
+                let (open, close) = match group.delimiter() {
+                    Delimiter::Parenthesis => ("(", ")"),
+                    Delimiter::Bracket => ("[", "]"),
+                    Delimiter::Brace => ("{", "}"),
+                    // A `macro_rules` fragment. Only an expression needs its grouping kept.
+                    Delimiter::None => match syn::parse2(group.stream()) {
+                        Ok(Expr::Binary(_)) => ("(", ")"),
+                        _ => ("", ""),
+                    },
+                };
+                self.push(open, group.span_open());
+                group
+                    .stream()
+                    .into_iter()
+                    .for_each(|tree| self.push_tree(tree));
+                self.push(close, group.span_close());
+            }
+            TokenTree::Ident(ident) => self.push(&ident.unraw().to_string(), ident.span()),
+            TokenTree::Literal(literal) => self.push(&literal.to_string(), literal.span()),
+            TokenTree::Punct(punct) => {
+                self.push(&punct.to_string(), punct.span());
+                if punct.spacing() == Spacing::Joint {
+                    return;
+                }
+            }
+        }
+        self.text.push(' ');
+    }
+
+    fn locate(&self, error: SignatureError) -> Error {
+        let token = self
+            .spans
+            .iter()
+            .rfind(|(offset, _)| *offset <= error.offset);
+        Error::new(
+            token.map_or_else(Span::call_site, |(_, span)| *span),
+            error.message,
+        )
+    }
+}

@@ -1,0 +1,157 @@
+//! The devices that kernels run on.
+
+mod choice;
+mod info;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Mutex, PoisonError};
+
+pub use info::{DeviceInfo, XpuKind};
+
+use crate::error::{During, Error, Result};
+use crate::{Placement, sys};
+
+/// A device that runs kernels: an Intel GPU through PyTorch, or the CPU executor.
+///
+/// It displays as what it is, such as `CPU executor (AMD EPYC)`.
+#[derive(Clone)]
+pub struct Xpu {
+    /// PyTorch's XPU index; `None` for the CPU executor.
+    index: Option<i32>,
+    info: &'static DeviceInfo,
+}
+
+impl Xpu {
+    /// The CPU executor. Its tensors are ordinary CPU tensors, and a launch returns once done.
+    pub fn cpu() -> Result<Self> {
+        let queue = sys::sycl::cpu_queue().during(
+            "start the CPU executor, which needs Intel's OpenCL CPU runtime (intel-opencl-rt)",
+        )?;
+        Self::on_queue(None, queue)
+    }
+
+    /// PyTorch's device `xpu:index`. A launch on it returns once enqueued.
+    #[cfg(feature = "tch")]
+    pub fn new(index: usize) -> Result<Self> {
+        let count = Self::count()?;
+        let Some(index) = i32::try_from(index).ok().filter(|_| index < count) else {
+            let found = match sys::torch::has_xpu() {
+                true => format!("{count} XPU devices"),
+                false => "a libtorch without XPU support".to_owned(),
+            };
+            return Err(Error::Device(format!(
+                "wanted device xpu:{index}, found {found}"
+            )));
+        };
+        // PyTorch's queues would belong to one runtime, and the shim to the other.
+        if let [first, second, ..] = &sys::sycl::loaded_runtimes()[..] {
+            return Err(Error::Device(format!(
+                "wanted one SYCL runtime, found {first} and {second}: build with the oneAPI \
+                 release that PyTorch uses"
+            )));
+        }
+        sys::torch::init_xpu().during("initialise PyTorch's XPU back end")?;
+        let queue = sys::torch::current_queue(index).during("get PyTorch's queue")?;
+        Self::on_queue(Some(index), queue)
+    }
+
+    /// How many XPU devices PyTorch has: 0 with a CPU-only libtorch. It is an error if libtorch has
+    /// an XPU library that does not load.
+    #[cfg(feature = "tch")]
+    pub fn count() -> Result<usize> {
+        match sys::torch::xpu_load_error() {
+            error if error.is_empty() => {
+                let count = sys::torch::xpu_count().during("count the XPU devices")?;
+                Ok(count.try_into().unwrap_or_default())
+            }
+            error => Err(Error::Device(format!(
+                "cannot load PyTorch's XPU library: {error}"
+            ))),
+        }
+    }
+
+    fn on_queue(index: Option<i32>, queue: usize) -> Result<Self> {
+        static KNOWN: Mutex<Vec<Xpu>> = Mutex::new(Vec::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(xpu) = known.iter().find(|xpu| xpu.index == index) {
+            return Ok(xpu.clone());
+        }
+        // SAFETY: both callers pass a queue that lives until the process ends.
+        let facts = unsafe { sys::sycl::describe_device(queue) }.during("query the device")?;
+        let info = Box::leak(Box::new(DeviceInfo::new(facts, index.is_some())));
+        known.push(Self { index, info });
+        Ok(Self { index, info })
+    }
+
+    /// What kind of device this is.
+    pub fn kind(&self) -> XpuKind {
+        self.info.kind
+    }
+
+    /// What the SYCL runtime says about it.
+    pub fn info(&self) -> &DeviceInfo {
+        self.info
+    }
+
+    /// Where the tensors of its kernels must be.
+    #[inline]
+    pub fn placement(&self) -> Placement {
+        self.index
+            .map_or(Placement::Cpu, |index| Placement::Xpu(index as usize))
+    }
+
+    /// Waits until every stream of the device has done its work.
+    #[cfg(feature = "tch")]
+    pub fn synchronize(&self) -> Result<()> {
+        self.index
+            .map_or(Ok(()), sys::torch::synchronize_device)
+            .during("synchronize the device")
+    }
+
+    /// PyTorch's XPU index, which is known to be valid; `None` for the CPU executor.
+    #[cfg(feature = "tch")]
+    #[inline]
+    pub(crate) fn index(&self) -> Option<i32> {
+        self.index
+    }
+
+    /// The device as the shim numbers it.
+    #[cfg(feature = "tch")]
+    #[inline]
+    pub(crate) fn shim_index(&self) -> i32 {
+        self.index.unwrap_or(-1)
+    }
+}
+
+impl PartialEq for Xpu {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index
+    }
+}
+
+impl Eq for Xpu {}
+
+impl Hash for Xpu {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.index.hash(state);
+    }
+}
+
+impl fmt::Display for Xpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, place) = (&self.info.name, self.placement());
+        match (self.kind(), self.info.gmdid) {
+            (XpuKind::CpuExecutor, _) => write!(f, "CPU executor ({name})"),
+            (XpuKind::Rig, _) => write!(f, "XPU rig {place} (PyTorch's streams on {name}, no GPU)"),
+            (XpuKind::Gpu, Some(gmdid)) => write!(f, "GPU {place} ({name}, GMDID {gmdid})"),
+            (XpuKind::Gpu, None) => write!(f, "GPU {place} ({name})"),
+        }
+    }
+}
+
+impl fmt::Debug for Xpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

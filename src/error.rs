@@ -1,0 +1,104 @@
+//! What can go wrong.
+
+use tch_xpu_abi::check::ArgumentError;
+use tch_xpu_abi::library::LibraryError;
+use tch_xpu_abi::manifest::ManifestError;
+use tch_xpu_abi::signature::SignatureError;
+
+/// The result of this crate's fallible functions.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any failure of this crate. The process can go on after each of them.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A launch was refused, and nothing ran.
+    #[error(transparent)]
+    Argument(#[from] Box<ArgumentError>),
+    /// A dispatcher threw or returned a failure. Its outputs may be partly written.
+    #[error("kernel `{kernel}` failed: {message}")]
+    #[non_exhaustive]
+    Kernel {
+        /// The kernel's name.
+        kernel: String,
+        /// What it reported.
+        message: String,
+    },
+    /// A library, or a kernel in it, could not be loaded.
+    #[error("kernel library {library}: {reason}")]
+    #[non_exhaustive]
+    Load {
+        /// The library's path or name.
+        library: String,
+        /// Why not.
+        reason: LoadError,
+    },
+    /// A signature's text is invalid.
+    #[error(transparent)]
+    Signature(#[from] SignatureError),
+    /// A device is missing, or PyTorch or SYCL refused an operation on one.
+    #[error("{0}")]
+    Device(String),
+    /// A tch call failed.
+    #[cfg(feature = "tch")]
+    #[error(transparent)]
+    Torch(#[from] tch::TchError),
+}
+
+/// Why a library, or a kernel in it, could not be loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// The file could not be read.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// It is no kernel library, or none for this device or this SYCL runtime.
+    #[error(transparent)]
+    Library(#[from] LibraryError),
+    /// Its manifest is invalid, or disagrees with the caller's signature.
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    /// It exports no such function.
+    #[error("wanted an exported function `{name}`, found {}", listed(exports))]
+    MissingSymbol {
+        /// The name asked for.
+        name: String,
+        /// The C functions that it does export.
+        exports: Vec<String>,
+    },
+    /// It has a SYCL kernel of the same name as one in a library that is already loaded.
+    #[error(
+        "its SYCL kernel `{kernel}` has the same name as one in {other}, which is loaded. The SYCL \
+         runtime knows kernels by name alone and could run the wrong one: rename one of them, or \
+         put it in a namespace"
+    )]
+    KernelClash {
+        /// The mangled name.
+        kernel: String,
+        /// The other library's path or name.
+        other: String,
+    },
+    /// The system's loader refused it.
+    #[error("{0}")]
+    Loader(String),
+}
+
+fn listed(exports: &[String]) -> String {
+    const MOST: usize = 20;
+    match exports.len() {
+        0 => "none (is it `extern \"C\"`?)".to_owned(),
+        1..=MOST => exports.join(", "),
+        count => format!("{} and {} more", exports[..MOST].join(", "), count - MOST),
+    }
+}
+
+/// Names the operation in which the shim caught an exception.
+pub(crate) trait During<T> {
+    fn during(self, operation: &str) -> Result<T>;
+}
+
+impl<T> During<T> for Result<T, cxx::Exception> {
+    fn during(self, operation: &str) -> Result<T> {
+        self.map_err(|error| Error::Device(format!("cannot {operation}: {}", error.what())))
+    }
+}

@@ -1,0 +1,152 @@
+//! Launching on tch tensors.
+
+use std::sync::atomic::Ordering;
+
+use arrayvec::ArrayVec;
+use half::{bf16, f16};
+use tch::Tensor;
+use tch_xpu_abi::check::{ArgumentError, Value, Words, Work};
+use tch_xpu_abi::signature::{MAX_PARAMS, Param, ParamKind};
+
+use super::Kernel;
+use crate::error::Result;
+use crate::sys::{self, torch::Operand};
+
+/// One argument of [`Kernel::launch`]. `.into()` makes one from a tensor, a scalar or an `Option`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Arg<'a> {
+    /// A tensor for an `In` parameter.
+    Read(&'a Tensor),
+    /// A tensor for an `Out` or `InOut` parameter.
+    Write(&'a mut Tensor),
+    /// No tensor, for an `Option` parameter.
+    Absent,
+    /// An integer, which must fit its parameter.
+    Int(i128),
+    /// A float, which is rounded to its parameter's type.
+    Float(f64),
+    /// A `bool`.
+    Bool(bool),
+}
+
+macro_rules! into_arg {
+    ($variant:ident: $($from:ty),*) => {$(
+        impl<'a> From<$from> for Arg<'a> {
+            #[inline]
+            fn from(value: $from) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+into_arg!(Read: &'a Tensor);
+into_arg!(Write: &'a mut Tensor);
+into_arg!(Int: i8, i16, i32, i64, u8, u16, u32, u64);
+into_arg!(Float: f16, bf16, f32, f64);
+into_arg!(Bool: bool);
+
+impl<'a, T: Into<Arg<'a>>> From<Option<T>> for Arg<'a> {
+    #[inline]
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Absent, Into::into)
+    }
+}
+
+/// The arguments of one launch, as the checks and the shim take them.
+#[derive(Default)]
+struct Arguments<'a> {
+    values: ArrayVec<Value<'a>, MAX_PARAMS>,
+    operands: ArrayVec<Operand, MAX_PARAMS>,
+}
+
+impl Kernel {
+    /// Checks the arguments, one for each of [`Signature::passed`](crate::Signature::passed), and
+    /// launches on the thread's current stream. If all outputs are empty, nothing is launched.
+    ///
+    /// On a GPU it returns once the work is enqueued, and the tensors may then be dropped. On the
+    /// CPU executor it returns once the work is done. It allocates nothing unless it fails.
+    pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
+        let (mut arguments, mut words) = (Arguments::default(), Words::new());
+        self.gather(self.signature.passed(), args, &mut arguments)?;
+        match self
+            .signature
+            .check(self.xpu.placement(), &arguments.values, &mut words)?
+        {
+            // SAFETY: the signature was vouched for, and the arguments were checked against it.
+            Work::Some => unsafe { self.submit(&words, &arguments.operands) },
+            Work::None => Ok(()),
+        }
+    }
+
+    /// Launches without checking the tensors. `args` has one entry for every parameter but the
+    /// queue: nothing is derived. The queue, the allocator and autograd are dealt with as in
+    /// [`Self::launch`].
+    ///
+    /// # Safety
+    /// The tensors must be on this kernel's device, and must hold whatever the dispatcher reads and
+    /// writes when it is called with these arguments.
+    pub unsafe fn launch_unchecked(&self, args: &[Arg<'_>]) -> Result<()> {
+        let (mut arguments, mut words) = (Arguments::default(), Words::new());
+        self.gather(self.signature.passed_unchecked(), args, &mut arguments)?;
+        self.signature
+            .encode_unchecked(&arguments.values, &mut words)?;
+        // SAFETY: the signature was vouched for, and the caller vouches for the arguments.
+        unsafe { self.submit(&words, &arguments.operands) }
+    }
+
+    #[inline]
+    fn gather<'a, 'p>(
+        &self,
+        params: impl Iterator<Item = &'p Param> + Clone,
+        args: &'a [Arg<'_>],
+        into: &mut Arguments<'a>,
+    ) -> Result<()> {
+        self.signature.require_count(params.clone(), args.len())?;
+        for (param, arg) in params.zip(args) {
+            let mut tensor = |tensor: &'a Tensor, mutable: bool| -> Result<Value<'a>> {
+                let writes = matches!(&param.kind, ParamKind::Tensor(ty) if ty.access.writes());
+                if writes && !mutable {
+                    let (wanted, found) = ("`&mut Tensor`", "`&Tensor`");
+                    return Err(ArgumentError::new(&self.signature, param, wanted, found).into());
+                }
+                let info = sys::tensor::describe(tensor, writes).map_err(|e| self.failure(&e))?;
+                into.operands.push(Operand {
+                    tensor: sys::tensor::borrow(tensor),
+                    writes,
+                });
+                Ok(Value::Tensor(info))
+            };
+            let value = match arg {
+                Arg::Read(read) => tensor(read, false)?,
+                Arg::Write(written) => tensor(written, true)?,
+                Arg::Absent => Value::Absent,
+                Arg::Int(value) => Value::Int(*value),
+                Arg::Float(value) => Value::Float(*value),
+                Arg::Bool(value) => Value::Bool(*value),
+            };
+            into.values.push(value);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `words` must be valid arguments for the dispatcher, pointing only into `operands`.
+    #[inline]
+    unsafe fn submit(&self, words: &Words, operands: &[Operand]) -> Result<()> {
+        // SAFETY: the caller's condition; the operands are borrowed by the launch's arguments.
+        let result =
+            unsafe { sys::torch::launch(self.xpu.shim_index(), &self.call(words), operands) };
+        if let Some(device) = self.xpu.index() {
+            // A kernel's first launch creates statics in the runtime and its compiler, and `exit`
+            // runs handlers in reverse order: so the wait is registered again after each.
+            let (launched_on, bit) = (&self.export.launched_on, 1 << device.min(63));
+            if launched_on.load(Ordering::Relaxed) & bit == 0 {
+                sys::torch::drain_at_exit(device);
+                launched_on.fetch_or(bit, Ordering::Relaxed);
+            }
+        }
+        result.map_err(|error| self.failure(&error))
+    }
+}

@@ -1,0 +1,120 @@
+//! Opening a kernel library for a device.
+
+use std::fmt;
+use std::path::Path;
+
+use tch_xpu_abi::library::{LibraryFile, Want};
+use tch_xpu_abi::signature::Signature;
+
+use super::Kernel;
+use super::registry::{self, Loaded};
+use crate::error::{Error, LoadError, Result};
+use crate::{Xpu, XpuKind};
+
+/// A kernel library, loaded for one device. It stays in the process for good, and loading the same
+/// contents again reuses it.
+#[derive(Clone)]
+pub struct Library {
+    xpu: Xpu,
+    name: String,
+    targets: Vec<String>,
+    loaded: &'static Loaded,
+}
+
+impl Library {
+    /// Loads a library file: one from `tch-xpu build`, or any shared library of SYCL dispatchers.
+    ///
+    /// Before anything in it runs, it is refused if it has no code for the device, needs another
+    /// SYCL runtime, or shares a SYCL kernel's name with a library that is loaded.
+    ///
+    /// # Safety
+    /// Loading runs the library's initialisers, and its file must not be overwritten in place.
+    pub unsafe fn open(xpu: &Xpu, path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        let read = std::path::absolute(path).and_then(|path| Ok((std::fs::read(&path)?, path)));
+        let (bytes, path) = read.map_err(|error| refusal(&name, error))?;
+        // SAFETY: the caller's condition.
+        unsafe { Self::load(xpu, &name, &bytes, Some(&path)) }.map_err(|why| refusal(&name, why))
+    }
+
+    /// Like [`Self::open`], for a file's contents. Errors call the library `name`.
+    ///
+    /// # Safety
+    /// Loading runs the library's initialisers.
+    pub unsafe fn from_bytes(xpu: &Xpu, name: &str, bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the caller's condition.
+        unsafe { Self::load(xpu, name, bytes, None) }.map_err(|why| refusal(name, why))
+    }
+
+    unsafe fn load(
+        xpu: &Xpu,
+        name: &str,
+        bytes: &[u8],
+        path: Option<&Path>,
+    ) -> Result<Self, LoadError> {
+        let file = LibraryFile::parse(bytes)?;
+        let image = file.select(match xpu.kind() {
+            XpuKind::Gpu => Want::Gpu(xpu.info().gmdid),
+            XpuKind::CpuExecutor | XpuKind::Rig => Want::Cpu,
+        })?;
+        // SAFETY: the caller's condition.
+        let loaded = unsafe { registry::load(image, name, path.filter(|_| image.outer)) }?;
+        let mut targets: Vec<_> = file.images.iter().flat_map(|i| i.targets.clone()).collect();
+        targets.dedup();
+        Ok(Self {
+            xpu: xpu.clone(),
+            name: name.to_owned(),
+            targets,
+            loaded,
+        })
+    }
+
+    /// The kernel with this signature, such as `"fill(y: Out<f32, [n]>, n: i32, queue)"`. If the
+    /// library's manifest describes the kernel, the two must agree.
+    ///
+    /// # Safety
+    /// The signature must be true: the C function has these parameters, and whenever the extents
+    /// and conditions hold, it accesses only these tensors, as declared, on the queue it is given.
+    /// [`Kernel::launch`] is safe because of that.
+    pub unsafe fn kernel(&self, signature: &str) -> Result<Kernel> {
+        let signature: Signature = signature.parse()?;
+        let export = self
+            .loaded
+            .export(signature.name())
+            .map_err(|e| refusal(&self.name, e))?;
+        let described = self
+            .loaded
+            .manifest
+            .confirms(&signature)
+            .map_err(|e| refusal(&self.name, e))?;
+        Ok(Kernel::new(self.xpu.clone(), signature, export, described))
+    }
+
+    /// The signatures of its described kernels.
+    pub fn manifest(&self) -> &[Signature] {
+        self.loaded.manifest.kernels()
+    }
+
+    /// Everything that the file was compiled for, such as `bmg`, `ptl-h` and `cpu`.
+    pub fn targets(&self) -> &[String] {
+        &self.targets
+    }
+
+    /// The device it was loaded for.
+    pub fn xpu(&self) -> &Xpu {
+        &self.xpu
+    }
+}
+
+fn refusal(library: &str, reason: impl Into<LoadError>) -> Error {
+    Error::Load {
+        library: library.to_owned(),
+        reason: reason.into(),
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel library {} on {}", self.name, self.xpu)
+    }
+}

@@ -1,0 +1,84 @@
+//! Runs Intel SYCL and ESIMD kernels on [`tch`] tensors, on PyTorch's own XPU queue. Where there is
+//! no Intel GPU, the same kernels run on the CPU executor.
+//!
+//! A build script compiles the kernels with `tch-xpu-build`, and [`kernels!`] declares them:
+//!
+//! ```no_run
+//! use tch_xpu::tch::{Device, Kind, Tensor};
+//! use tch_xpu::{Xpu, XpuTensor};
+//!
+//! tch_xpu::kernels! {
+//!     unsafe library Norms {
+//!         fn rms_norm(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
+//!                     rows: i32, cols: i32, eps: f32, queue);
+//!     }
+//! }
+//!
+//! let xpu = Xpu::auto()?;
+//! // With a build script this is `Norms::load(&xpu)?`, which is safe.
+//! let norms = unsafe { Norms::open(&xpu, "libnorms.so") }?;
+//! let x = Tensor::randn([8, 4096], (Kind::Half, Device::Cpu)).to_xpu(&xpu)?;
+//! let w = xpu.ones([4096], Kind::Half)?;
+//! let mut y = x.empty_like();
+//! norms.rms_norm(&x, &w, &mut y, 1e-6)?;
+//! # Ok::<(), tch_xpu::Error>(())
+//! ```
+//!
+//! # Layers
+//!
+//! | Layer | Holds | Validates |
+//! |---|---|---|
+//! | [`kernels!`] | a typed method for each kernel | the signature and Rust types, at compile time |
+//! | [`Library`], [`Kernel`] | loading and launching | device code, runtime and manifest, at load |
+//! | [`abi`] | signatures and their checks | every argument, at each launch |
+//! | [`Xpu`], [`Stream`], [`Event`], [`XpuTensor`] | PyTorch's XPU device, which tch lacks | indices |
+//! | `sys` (private), `cpp/` | the shim over libtorch and libsycl | nothing; it catches exceptions |
+//!
+//! # Features
+//!
+//! `tch` (default) brings tensors, XPU devices and streams. Without it the crate links no libtorch,
+//! and [`Kernel::launch_raw`] runs kernels on the CPU executor.
+
+mod device;
+mod error;
+#[cfg(feature = "tch")]
+mod event;
+mod kernel;
+#[cfg(feature = "tch")]
+mod stream;
+mod sys;
+#[cfg(feature = "tch")]
+mod tensor;
+
+pub use half::{bf16, f16};
+#[cfg(feature = "tch")]
+pub use tch;
+pub use tch_xpu_abi as abi;
+pub use tch_xpu_abi::check::Placement;
+pub use tch_xpu_abi::signature::Signature;
+#[cfg(feature = "tch")]
+pub use tch_xpu_macros::kernels;
+
+pub use device::{DeviceInfo, Xpu, XpuKind};
+pub use error::{Error, LoadError, Result};
+pub use kernel::{Kernel, Library};
+#[cfg(feature = "tch")]
+pub use {
+    event::Event,
+    kernel::Arg,
+    stream::{Stream, StreamGuard},
+    tensor::{XpuTensor, XpuVarStore},
+};
+
+/// A [`kernels!`] library that a build script compiled into the executable. The macro implements
+/// it where it finds one.
+#[diagnostic::on_unimplemented(
+    message = "no build script compiled the kernel library of `{Self}`",
+    note = "in build.rs, call `tch_xpu_build::Kernels::new(name)` with the snake case of `{Self}` \
+            or the name in `#[library = \"name\"]`, and then `.compile()`",
+    note = "or load a library file with `{Self}::open`"
+)]
+pub trait Embedded {
+    /// The contents of the library file.
+    fn bytes() -> &'static [u8];
+}

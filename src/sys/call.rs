@@ -1,0 +1,32 @@
+//! Calling a dispatcher.
+
+pub use ffi::{Call, run_on_cpu};
+
+#[cxx::bridge(namespace = "tch_xpu")]
+#[allow(
+    clippy::missing_safety_doc,
+    reason = "cxx hides the comments from clippy"
+)]
+mod ffi {
+    /// One call of a dispatcher, but for its queue.
+    struct Call<'a> {
+        /// The dispatcher's address.
+        function: usize,
+        /// The bits of each parameter, at most `MAX_PARAMS`.
+        words: &'a [u64],
+        /// Bit `i` is set if parameter `i` is a `float` or a `double`.
+        float_mask: u64,
+        /// The parameter that takes the queue.
+        queue_index: usize,
+        /// Whether the dispatcher is a described one.
+        returns_status: bool,
+    }
+
+    unsafe extern "C++" {
+        include!("tch-xpu/cpp/call.h");
+
+        /// Calls on the CPU executor's queue and waits. The call must fit the dispatcher, and its
+        /// pointers must be valid for what the dispatcher does.
+        unsafe fn run_on_cpu(call: &Call<'_>) -> Result<()>;
+    }
+}

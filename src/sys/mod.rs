@@ -1,0 +1,9 @@
+//! The unchecked layer: cxx bridges to the shim in `cpp/`, and the system's library loader.
+
+pub mod call;
+pub mod dylib;
+pub mod sycl;
+#[cfg(feature = "tch")]
+pub mod tensor;
+#[cfg(feature = "tch")]
+pub mod torch;

@@ -1,0 +1,32 @@
+//! The SYCL runtime.
+
+pub use ffi::{DeviceFacts, cpu_queue, describe_device, loaded_runtimes};
+
+#[cxx::bridge(namespace = "tch_xpu")]
+#[allow(
+    clippy::missing_safety_doc,
+    reason = "cxx hides the comments from clippy"
+)]
+mod ffi {
+    struct DeviceFacts {
+        name: String,
+        driver: String,
+        is_gpu: bool,
+        /// 0 if the device has none.
+        pci_id: u32,
+        compute_units: u32,
+        memory: u64,
+        has_fp64: bool,
+    }
+
+    unsafe extern "C++" {
+        include!("tch-xpu/cpp/sycl.h");
+
+        /// The address of the CPU executor's `sycl::queue`, which lives for ever.
+        fn cpu_queue() -> Result<usize>;
+        /// `queue` must be the address of a live `sycl::queue`.
+        unsafe fn describe_device(queue: usize) -> Result<DeviceFacts>;
+        /// The path of every libsycl in this process, in load order.
+        fn loaded_runtimes() -> Vec<String>;
+    }
+}

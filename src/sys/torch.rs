@@ -1,0 +1,84 @@
+//! PyTorch's XPU back end.
+//!
+//! A `device` is -1 for the CPU where a comment allows it, and otherwise an index below
+//! `xpu_count()`, after `init_xpu()`. c10 ends the process on some calls with a bad device or
+//! stream, so those come only from an `Xpu` or a `Stream`.
+
+pub use ffi::*;
+
+#[cxx::bridge(namespace = "tch_xpu")]
+#[allow(
+    clippy::missing_safety_doc,
+    reason = "cxx hides the comments from clippy"
+)]
+mod ffi {
+    /// What `describe` found. Fields after a flag that ends the description are zero.
+    struct TensorFacts {
+        address: usize,
+        /// Valid while the tensor lives and keeps its shape.
+        sizes: *const i64,
+        rank: usize,
+        /// A `c10::ScalarType`.
+        scalar_type: i8,
+        /// A `c10::DeviceType`.
+        device_type: i8,
+        device_index: i8,
+        undefined: bool,
+        not_strided: bool,
+        no_memory: bool,
+        not_contiguous: bool,
+        negated: bool,
+        conjugated: bool,
+        requires_grad: bool,
+    }
+
+    /// A tensor that a launch uses.
+    struct Operand {
+        tensor: *const Tensor,
+        writes: bool,
+    }
+
+    unsafe extern "C++" {
+        include!("tch-xpu/cpp/torch.h");
+        include!("tch-xpu/src/sys/call.rs.h");
+
+        #[namespace = "at"]
+        type Tensor;
+        type Call<'a> = crate::sys::call::Call<'a>;
+
+        /// Why libtorch_xpu is there but did not load; else empty.
+        fn xpu_load_error() -> String;
+        fn has_xpu() -> bool;
+        fn xpu_count() -> Result<i32>;
+        fn init_xpu() -> Result<()>;
+        /// The address of the `sycl::queue` of this thread's current stream.
+        fn current_queue(device: i32) -> Result<usize>;
+
+        fn describe(tensor: &Tensor, writes: bool) -> Result<TensorFacts>;
+        /// The caller owns the result. `device` may be -1.
+        fn to_device(tensor: &Tensor, device: i32) -> Result<*mut Tensor>;
+        /// The caller owns the result. `device` may be -1.
+        fn empty_like_on(prototype: &Tensor, device: i32) -> Result<*mut Tensor>;
+
+        /// Like `run_on_cpu`, for a call on these live tensors. `device` may be -1.
+        unsafe fn launch(device: i32, call: &Call<'_>, operands: &[Operand]) -> Result<()>;
+        /// Has `exit` wait for the device before it destroys any static that exists now.
+        fn drain_at_exit(device: i32);
+
+        fn exchange_device(device: i32) -> Result<i32>;
+        fn synchronize_device(device: i32) -> Result<()>;
+        fn current_stream(device: i32) -> Result<i64>;
+        fn new_stream(device: i32) -> Result<i64>;
+        fn exchange_stream(device: i32, stream: i64) -> Result<i64>;
+        fn query_stream(device: i32, stream: i64) -> Result<bool>;
+        fn synchronize_stream(device: i32, stream: i64) -> Result<()>;
+
+        /// A new event. The functions below take only such events, until they are destroyed.
+        fn record_event(device: i32, stream: i64, timed: bool) -> Result<usize>;
+        unsafe fn wait_event(device: i32, stream: i64, event: usize) -> Result<()>;
+        unsafe fn query_event(event: usize) -> Result<bool>;
+        unsafe fn synchronize_event(event: usize) -> Result<()>;
+        unsafe fn elapsed_ms(device: i32, start: usize, end: usize) -> Result<f64>;
+        unsafe fn destroy_event(device: i32, event: usize) -> Result<()>;
+    }
+}

@@ -1,0 +1,198 @@
+//! Libraries that must be refused, and libraries that must not be confused.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tch_xpu::tch::Kind;
+use tch_xpu::{Error, Library, LoadError, Result, Xpu};
+use tch_xpu_build::Kernels;
+use tch_xpu_build::toolchain::{Compiler, Ocloc};
+
+use crate::support::{
+    assert_error, build, described, library, not_tested, plain, scratch, source, succeed, targets,
+    values, xpu,
+};
+
+fn open(path: impl AsRef<Path>) -> Result<Library> {
+    // SAFETY: the tests' own libraries.
+    unsafe { Library::open(&xpu(), path) }
+}
+
+fn write_value(library: &Library) -> i32 {
+    // SAFETY: that of twin.cpp.
+    let kernel = unsafe { library.kernel("write_value(out: Out<i32, [1]>, queue)") }.unwrap();
+    let mut out = library.xpu().zeros([1], Kind::Int).unwrap();
+    kernel.launch(&[(&mut out).into()]).unwrap();
+    values(&out)[0]
+}
+
+fn twin(value: &str, targets: &[&str]) -> PathBuf {
+    let mut kernels = Kernels::new("twin");
+    kernels
+        .file(source("twin"))
+        .define("VALUE", value)
+        .targets(targets);
+    build(&format!("twin-{value}"), &kernels)
+}
+
+/// A library of host code alone, built by the system's compiler.
+#[cfg(unix)]
+fn host_library(path: &Path, code: &str, flags: &[&str]) {
+    let source = path.with_extension("cpp");
+    std::fs::write(&source, code).unwrap();
+    let mut gxx = Command::new("g++");
+    succeed(
+        gxx.args(["-shared", "-fPIC", "-o"])
+            .arg(path)
+            .arg(source)
+            .args(flags),
+    );
+}
+
+#[test]
+fn a_missing_file_or_one_that_is_no_library() {
+    assert_error(open("no/such/libx.so"), &["no/such/libx.so", "os error"]);
+    assert_error(
+        open(source("twin")),
+        &["twin.cpp", "not an x86-64 shared library"],
+    );
+    let whole = std::fs::read(library("plain")).unwrap();
+    // SAFETY: it is refused.
+    let cut = unsafe { Library::from_bytes(&xpu(), "cut", &whole[..whole.len() / 2]) };
+    assert_error(cut, &["cut", "truncated"]);
+}
+
+#[test]
+fn a_missing_symbol_even_if_libc_has_it() {
+    let kernels = plain(&xpu());
+    for name in ["axpyy", "abort"] {
+        // SAFETY: it is refused.
+        let kernel = unsafe { kernels.library().kernel(&format!("{name}(queue)")) };
+        assert_error(
+            kernel,
+            &[&format!("exported function `{name}`"), "axpy, echo"],
+        );
+    }
+}
+
+#[test]
+fn a_manifest_that_disagrees() {
+    tch_xpu::kernels! {
+        unsafe library Stale {
+            fn increment(x: InOut<i32, [n], align = 4>, n: i64, by: i32, queue);
+        }
+    }
+    // SAFETY: it is refused.
+    let stale = unsafe { Stale::open(&xpu(), library("described")) };
+    assert_error(
+        stale,
+        &[
+            "manifest disagrees about `increment`",
+            "`n: i64`, found `n: i32`",
+        ],
+    );
+    assert_eq!(described(&xpu()).library().manifest().len(), 7);
+    assert!(plain(&xpu()).library().manifest().is_empty());
+}
+
+#[test]
+fn a_gpu_only_library_on_the_cpu() {
+    if Ocloc::find().unwrap().is_none() {
+        return not_tested("without ocloc, no GPU-only library can be built");
+    }
+    // SAFETY: it is refused.
+    let library = unsafe { Library::open(&Xpu::cpu().unwrap(), twin("3", &["bmg"])) };
+    assert_error(library, &["has code for bmg", "CPU executor"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_library_for_another_sycl_runtime_is_refused_before_it_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let [runtime, kernels] =
+        ["libsycl.so.99", "libkernels.so"].map(|name| folder.path().join(name));
+    host_library(&runtime, "", &["-Wl,-soname,libsycl.so.99"]);
+    // It would load, and take the process down.
+    let code = "#include <cstdlib>\n__attribute__((constructor)) void crash() { std::abort(); }";
+    let link = [
+        "-Wl,--no-as-needed,-rpath,$ORIGIN",
+        runtime.to_str().unwrap(),
+    ];
+    host_library(&kernels, code, &link);
+    assert_error(
+        open(&kernels),
+        &["needs libsycl 99", "the SYCL runtime is libsycl"],
+    );
+}
+
+#[test]
+#[cfg(unix)]
+fn an_unresolved_import_is_an_error_at_load() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("libkernels.so");
+    host_library(
+        &path,
+        "extern \"C\" { void absent(); void f(void*) { absent(); } }",
+        &[],
+    );
+    assert_error(open(&path), &["undefined symbol: absent"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_rebuilt_file_gives_the_new_code() {
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), Xpu::cpu().unwrap());
+    let path = folder.path().join("libkernels.so");
+    let libraries = [1, 2].map(|value| {
+        let code = format!("extern \"C\" void write_value(int* out, void*) {{ *out = {value}; }}");
+        host_library(&path, &code, &[]);
+        // SAFETY: the linker replaces the file, and does not overwrite it.
+        unsafe { Library::open(&cpu, &path) }.unwrap()
+    });
+    assert_eq!(libraries.each_ref().map(write_value), [1, 2]);
+}
+
+/// Both give their own value, or the second is refused for its kernel's name.
+fn assert_never_confused(paths: [PathBuf; 2], values: [i32; 2]) {
+    let first = open(&paths[0]).unwrap();
+    assert_eq!(write_value(&first), values[0]);
+    match open(&paths[1]) {
+        Ok(second) => assert_eq!(write_value(&second), values[1]),
+        Err(Error::Load {
+            reason: LoadError::KernelClash { kernel, other },
+            ..
+        }) => {
+            assert!(kernel.contains("WriteValue"), "{kernel}");
+            assert_eq!(Path::new(&other), paths[0]);
+        }
+        Err(error) => panic!("{error}"),
+    }
+    assert_eq!(write_value(&first), values[0]);
+    assert_eq!(
+        write_value(&open(&paths[0]).unwrap()),
+        values[0],
+        "the same one loads again"
+    );
+}
+
+#[test]
+fn two_of_our_libraries_with_the_same_names() {
+    let paths = ["1", "2"].map(|value| twin(value, targets()));
+    crate::support::alone(|| assert_never_confused(paths, [1, 2]));
+}
+
+#[test]
+#[cfg(unix)]
+fn two_foreign_libraries_with_the_same_names() {
+    let paths = [1, 2].map(|value| scratch(&format!("libforeign-{value}.so")));
+    if !crate::support::is_child() {
+        for (path, value) in paths.iter().zip(["-DVALUE=1", "-DVALUE=2"]) {
+            let mut icpx = Command::new(Compiler::find().unwrap().path);
+            icpx.args(["-fsycl", "-shared", "-fPIC", value, "-o"])
+                .arg(path)
+                .arg(source("twin"));
+            succeed(&mut icpx);
+        }
+    }
+    crate::support::alone(|| assert_never_confused(paths, [1, 2]));
+}

@@ -1,0 +1,8 @@
+// Built several times, with the same export and kernel names and another VALUE.
+#include <sycl/sycl.hpp>
+
+class WriteValue;
+
+extern "C" void write_value(int* out, void* queue) {
+  static_cast<sycl::queue*>(queue)->single_task<WriteValue>([=] { *out = VALUE; });
+}

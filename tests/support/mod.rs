@@ -1,0 +1,178 @@
+//! The kernels and helpers that the tests and benchmarks share.
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use tch_xpu::tch::{Device, Tensor};
+use tch_xpu::{Xpu, XpuKind, XpuTensor};
+use tch_xpu_build::Kernels;
+
+tch_xpu::kernels! {
+    pub unsafe library Described {
+        fn add(a: In<f32, [..n]>, b: In<f32, [..n]>, sum: Out<f32, [..n]>, n: i32, queue)
+            where n % 16 == 0;
+        fn row_sums(queue, x: In<f32, [rows, cols]>, y: Out<f32, [rows]>, rows: i64, cols: i64);
+        fn increment(x: InOut<i32, [n], align = 4>, n: i32, by: i32, queue);
+        fn nothing(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
+                   rows: i32, cols: i32, eps: f32, queue);
+        fn submit_empty(queue);
+        fn report_queue(address: u64, queue);
+        fn stall(flag: u64, ms: u32, queue);
+    }
+
+    pub unsafe library Plain {
+        fn axpy(queue, in: In<f32, [n]>, bias: Option<In<f32, [n]>>, out: Out<f32, [n]>, n: i32,
+                factor: f32);
+        fn echo(a: i8, b: f32, c: u8, d: f64, e: i16, f: f32, g: u16, h: f64, i: i32, j: f32,
+                k: u32, l: f64, m: i64, n: f32, queue, o: u64, p: f64, q: bool, r: f32, s: f16,
+                t: f64, u: bf16, v: i8, w: f32, out: Out<f64, [23]>);
+        fn echo_narrow(a: i8, b: f16, c: bf16, d: bool, out: Out<f64, [4]>, queue);
+        #[rust_name = "fill_and_throw"]
+        fn throws(what: i32, out: Out<i32, [n]>, n: i32, queue);
+        fn throws_later(queue);
+        fn announce(queue);
+    }
+}
+
+/// The device under test: a GPU or the rig if libtorch has one, else the CPU executor.
+pub fn xpu() -> Xpu {
+    Xpu::auto().unwrap()
+}
+
+pub fn described(xpu: &Xpu) -> Described {
+    // SAFETY: the declarations above are those of this source.
+    unsafe { Described::open(xpu, library("described")) }.unwrap()
+}
+
+pub fn plain(xpu: &Xpu) -> Plain {
+    // SAFETY: as in `described`.
+    unsafe { Plain::open(xpu, library("plain")) }.unwrap()
+}
+
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/kernels/{name}.cpp"))
+}
+
+/// `tests/kernels/{name}.cpp`, built for the CPU executor, and for the GPU if there is one.
+pub fn library(name: &str) -> PathBuf {
+    build(
+        name,
+        Kernels::new(name).file(source(name)).targets(targets()),
+    )
+}
+
+pub fn targets() -> &'static [&'static str] {
+    if Xpu::new(0).is_ok_and(|xpu| xpu.kind() == XpuKind::Gpu) {
+        &["spirv", "cpu"]
+    } else {
+        &["cpu"]
+    }
+}
+
+/// Builds once in a process, to a file called after `name`.
+pub fn build(name: &str, kernels: &Kernels) -> PathBuf {
+    static BUILT: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = built.entry(name.to_owned()).or_insert_with(|| {
+        let path = scratch(&libloading::library_filename(name).to_string_lossy());
+        kernels
+            .build_to(&path)
+            .unwrap_or_else(|error| panic!("{error}"));
+        path
+    });
+    path.clone()
+}
+
+pub fn scratch(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
+/// Says, past the test harness's capture, that something was not tested. Fatal in CI.
+pub fn not_tested(why: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{why}");
+    let notice = format!("\n!!!!!!!! NOT TESTED: {why}\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
+pub fn on(xpu: &Xpu, values: &[impl tch_xpu::tch::kind::Element]) -> Tensor {
+    Tensor::from_slice(values).to_xpu(xpu).unwrap()
+}
+
+pub fn values<T: tch_xpu::tch::kind::Element + Copy>(tensor: &Tensor) -> Vec<T> {
+    tensor.to(Device::Cpu).flatten(0, -1).try_into().unwrap()
+}
+
+/// Asserts that `result` is an error whose message has each of `parts`.
+#[track_caller]
+pub fn assert_error<T: std::fmt::Debug>(result: tch_xpu::Result<T>, parts: &[&str]) {
+    let message = result.unwrap_err().to_string();
+    for part in parts {
+        assert!(message.contains(part), "wanted {part:?} in: {message}");
+    }
+}
+
+/// Holds up the current stream of an XPU device until dropped, or for 30 s if a test is stuck.
+pub struct Stall(&'static AtomicBool);
+
+impl Stall {
+    pub fn new(kernels: &Described) -> Self {
+        Self::for_ms(kernels, 30_000)
+    }
+
+    pub fn for_ms(kernels: &Described, ms: u32) -> Self {
+        let flag: &AtomicBool = Box::leak(Box::default());
+        kernels.stall(flag.as_ptr() as u64, ms).unwrap();
+        Self(flag)
+    }
+}
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}
+
+const CHILD: &str = "TCH_XPU_TEST_CHILD";
+
+/// Whether this process was started by [`child`].
+pub fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// A command that runs the calling test again, alone in a new process.
+pub fn child() -> Command {
+    let test = std::thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args([&test, "--exact", "--include-ignored", "--nocapture"])
+        .env(CHILD, "1");
+    command
+}
+
+/// Runs a command that must succeed, and gives its stdout and stderr.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> (String, String) {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{stdout}\n{stderr}",
+        output.status
+    );
+    (stdout, stderr)
+}
+
+/// Runs `test` with a process to itself.
+#[track_caller]
+pub fn alone(test: impl FnOnce()) {
+    if is_child() {
+        return test();
+    }
+    let (stdout, _) = succeed(&mut child());
+    assert!(stdout.contains("1 passed"), "{stdout}");
+}
