@@ -6,6 +6,85 @@ here=$(dirname "$(readlink -f "$0")")
 source "$here/scripts/common.sh"
 # shellcheck source=scripts/environment.sh
 source "$here/scripts/environment.sh"
-enter_environment
-shift
-exec "$@"
+
+usage() {
+  cat <<'USAGE'
+usage: ./x TASK
+
+  demo           run an ESIMD RMSNorm and a dpas matrix product, and compare them with torch
+  test           run the linters and every test
+  lint           run the linters alone
+  bench [FILTER] run the benchmarks, and write target/bench/ratios.json
+  run CMD...     run a command inside the environment, with tch-xpu on PATH
+  rig CMD...     like run, with the test rig as PyTorch's XPU device
+
+The toolchain goes to $TCH_XPU_CACHE, by default tch-xpu in your cache folder.
+USAGE
+}
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+task_demo() {
+  cd "$root"
+  cargo run --locked --package tch-xpu-demo
+}
+
+task_lint() {
+  cd "$root"
+  step "linters"
+  scripts/lint.sh
+}
+
+task_test() {
+  task_lint
+  provide_rig
+  step "tests on the CPU executor"
+  TCH_XPU_DEVICE=cpu cargo test --locked --workspace
+  if [[ -n $rig ]]; then
+    step "tests on the XPU rig"
+    TCH_XPU_DEVICE=xpu TCH_XPU_LIBTORCH_XPU=$rig \
+      cargo test --locked --workspace --test bridge --test demo -- --include-ignored
+  elif [[ -n $own_libtorch ]]; then
+    step "tests on the GPU"
+    TCH_XPU_DEVICE=xpu cargo test --locked --workspace
+  fi
+  step "crates outside the checkout"
+  tests/consumer/run.sh
+  [[ -n $rig$own_libtorch ]] || unavailable "There is no XPU rig" "The XPU tests did NOT run"
+  command -v ocloc >/dev/null || unavailable "There is no ocloc" "No GPU machine code was built"
+}
+
+task_bench() {
+  cd "$root"
+  provide_rig
+  # The rig serves the benchmark of the XPU path alone; the others measure the CPU executor.
+  [[ -z $rig ]] || export TCH_XPU_LIBTORCH_XPU=$rig TCH_XPU_DEVICE=cpu
+  rm -f "$target_dir/bench/ratios.json"
+  cargo bench --locked --workspace --bench '*' -- "$@"
+  [[ ! -e $target_dir/bench/ratios.json ]] || cat "$target_dir/bench/ratios.json"
+}
+
+task_run() {
+  (cd "$root" && cargo build --locked --quiet --package tch-xpu-cli --target-dir "$target_dir/command")
+  PATH=$target_dir/command/debug:$PATH exec "$@"
+}
+
+task_rig() {
+  provide_rig
+  [[ -n $rig ]] || die "there is no rig for this libtorch"
+  TCH_XPU_LIBTORCH_XPU=$rig task_run "$@"
+}
+
+task=${1:-}
+shift || true
+case $task/$# in
+demo/0 | test/0 | lint/0 | bench/* | run/[1-9]* | rig/[1-9]*)
+  enter_environment
+  "task_$task" "$@"
+  ;;
+help/0 | -h/0 | --help/0) usage ;;
+*)
+  usage >&2
+  exit 2
+  ;;
+esac

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # root, cache and target_dir come from common.sh
+# shellcheck shell=bash disable=SC2154,SC2034 # it shares variables with common.sh and ./x
 # Creates what is missing of the toolchain, and puts this shell inside it.
 
 require_host_tools() {
@@ -6,6 +6,16 @@ require_host_tools() {
     die "./x needs x86-64 Linux. Elsewhere, install oneAPI and PyTorch and use cargo."
   command -v cargo >/dev/null || die "cargo is not on PATH. Install Rust, for example with rustup."
   command -v g++ >/dev/null || die "g++ is not on PATH. Install your system's g++ package."
+}
+
+# conda-forge has no XPU libtorch. This prints the caller's own, if tch's variables name one.
+xpu_libtorch() {
+  local dir=${LIBTORCH:-}
+  if [[ -n ${LIBTORCH_USE_PYTORCH:-} ]]; then
+    dir=$(python3 -c 'import torch; print(torch.__path__[0])') ||
+      die "LIBTORCH_USE_PYTORCH is set, but python3 cannot import torch."
+  fi
+  [[ -z $dir || ! -e $dir/lib/libtorch_xpu.so ]] || realpath "$dir"
 }
 
 enter_conda_environment() {
@@ -26,8 +36,10 @@ enter_conda_environment() {
     once "$prefix" "${create[@]}" --prefix "$prefix" --file "$root/environment.yml" ||
       die "the environment could not be created. Run ./x again to retry."
   fi
-  export TCH_XPU_CACHE=$cache LIBTORCH=$prefix PATH=$prefix/bin:$PATH
-  export LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  own_libtorch=$(xpu_libtorch)
+  [[ -z $own_libtorch ]] || say "using your XPU libtorch in $own_libtorch"
+  export TCH_XPU_CACHE=$cache LIBTORCH=${own_libtorch:-$prefix} PATH=$prefix/bin:$PATH
+  export LD_LIBRARY_PATH=${own_libtorch:+$own_libtorch/lib:}$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   export CXX=${CXX:-ccache g++} CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
   # These would send torch-sys to another libtorch.
   unset LIBTORCH_USE_PYTORCH LIBTORCH_INCLUDE LIBTORCH_LIB
@@ -49,4 +61,18 @@ enter_environment() {
   require_host_tools
   enter_conda_environment
   provide_ocloc
+}
+
+# Sets `rig` to the rig's libtorch_xpu.so; to nothing if libtorch has its own, or it cannot be had.
+provide_rig() {
+  rig=
+  [[ -z $own_libtorch ]] || return 0
+  local dir
+  dir=$cache/rig-$(digest "$root/environment.yml" "$root"/tests/rig/*.{sh,cpp})
+  rig=$dir/libtorch_xpu.so
+  once "$dir" env -u LD_LIBRARY_PATH "$root/tests/rig/build.sh" "$prefix" "$dir" || {
+    rig=
+    unavailable "The XPU rig could not be built (it needs a Debian mirror)" \
+      "PyTorch's streams, events and allocator are NOT tested"
+  }
 }

@@ -1,0 +1,6 @@
+fn main() {
+    tch_xpu_build::Kernels::new("squares")
+        .file("kernels/square.cpp")
+        .targets(["bmg"])
+        .compile();
+}

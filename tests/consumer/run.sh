@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Builds and runs the crate in this folder from outside the checkout: once depending on tch-xpu by
+# git URL, and once on the output of `cargo package`. Run it inside the environment.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=scripts/common.sh
+source "$here/../../scripts/common.sh"
+
+# A fixed folder lets cargo and ccache reuse what they built.
+work=$cache/consumer
+mkdir -p "$work"
+exec 9>"$work/lock"
+flock 9
+rm -rf "$work"/{repository,packages,crate,moved}
+export CARGO_TARGET_DIR=$work/target
+
+# check LABEL SOURCE [PATCHES]: SOURCE is where both of our crates come from.
+check() {
+  rm -rf "$work/crate"
+  mkdir -p "$work/crate"
+  cp -r "$here"/{build.rs,src,kernels} "$root/Cargo.lock" "$work/crate"
+  cat >"$work/crate/Cargo.toml" <<TOML
+[package]
+name = "consumer"
+edition = "2024"
+
+[dependencies]
+tch = "0.23"
+tch-xpu = { $2 }
+
+[build-dependencies]
+tch-xpu-build = { $2 }
+
+[profile.dev]
+debug = false
+
+[workspace]
+${3:-}
+TOML
+  (cd "$work/crate" && cargo build --quiet)
+  # Moved, with its sources gone and nothing in its environment.
+  mv "$CARGO_TARGET_DIR/debug/consumer" "$work/moved"
+  rm -rf "$work/crate"
+  local output
+  output=$(cd / && env -i "$work/moved")
+  [[ $output == '[0.0, 1.0, 4.0, 9.0, 16.0, 25.0, 36.0, 49.0]' ]] || die "$1: it printed $output"
+  echo "consumer by $1 ... ok"
+}
+
+# The files as they are now, committed or not. Fixed dates keep the commit's id while they stay so.
+mkdir "$work/repository"
+(cd "$root" && git ls-files -z --cached --others --exclude-standard |
+  tar --null --ignore-failed-read -cT -) | tar -xC "$work/repository"
+cd "$work/repository"
+git init --quiet
+git add --all
+GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' git -c commit.gpgsign=false \
+  -c user.name=test -c user.email=test@example.invalid commit --quiet --no-verify --message snapshot
+url=$(python3 -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')
+check "git URL" "git = \"$url\""
+
+crates=(tch-xpu tch-xpu-abi tch-xpu-build tch-xpu-macros)
+rm -rf "$CARGO_TARGET_DIR/package"
+cargo package --quiet --no-verify "${crates[@]/#/--package=}"
+patches='[patch.crates-io]'
+for crate in "${crates[@]}"; do
+  mkdir -p "$work/packages/$crate"
+  # --touch: packages have a fixed date, which cargo would take for "unchanged".
+  tar -xf "$CARGO_TARGET_DIR/package/$crate"-[0-9]*.crate -C "$work/packages/$crate" \
+    --strip-components=1 --touch
+  patches+=$'\n'"$crate = { path = \"../packages/$crate\" }"
+done
+check "cargo package" 'version = "*"' "$patches"
