@@ -18,6 +18,7 @@
 //! | `pipeline`, `executor` | which commands make each image |
 //! | `cache` | runs a command unless its result is stored |
 //! | [`toolchain`] | finds and checks icpx, ocloc, libsycl and libtorch |
+//! | [`inspect`] | reads a finished library: exports, registers, spills, instructions |
 
 mod cache;
 mod cargo;
@@ -26,6 +27,7 @@ mod env;
 mod error;
 mod executor;
 mod files;
+pub mod inspect;
 mod jobs;
 mod kernels;
 mod pipeline;

@@ -1,7 +1,13 @@
 //! The `tch-xpu` command. It links neither libtorch nor libsycl, so it starts on any machine.
 
 mod build;
+mod devices;
+mod doctor;
+mod inspect;
+mod new;
+mod table;
 
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -11,17 +17,32 @@ use clap::Parser;
 #[command(name = "tch-xpu", version)]
 enum Command {
     Build(build::Args),
+    Inspect(inspect::Args),
+    Devices(devices::Args),
+    /// Check the compiler, ocloc, SYCL runtime, libtorch and GPUs, and say how to fix each fault
+    Doctor,
+    New(new::Args),
 }
 
 fn main() -> ExitCode {
+    let out = &mut io::stdout().lock();
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
+        Command::Inspect(args) => inspect::run(args, out),
+        Command::Devices(args) => devices::run(args, out),
+        Command::Doctor => doctor::run(out),
+        Command::New(args) => new::run(args, out),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    // A reader such as `head` has seen enough.
+    if error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
     }
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }

@@ -186,6 +186,8 @@ fn machine_code<'a>(
 ) -> Result<Vec<MachineCode<'a>>, LibraryError> {
     let members = if bytes.starts_with(&object::archive::MAGIC) {
         let members = ArchiveFile::parse(bytes).or_damaged()?.members();
+        let members =
+            members.filter(|member| !member.as_ref().is_ok_and(|m| m.name() == b"generic_ir"));
         members
             .map(|member| member?.data(bytes))
             .collect::<Result<_, _>>()

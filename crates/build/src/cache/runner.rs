@@ -28,10 +28,15 @@ const VARIABLES: &[&str] = &[
     "VCTOOLSINSTALLDIR",
 ];
 
-/// What ocloc prints when all is well.
+/// What ocloc prints when all is well, and its notes of spills, which name no GPU and so are
+/// replaced by our own.
 const CHATTER: &[&str] = &[
     "Compilation from IR - skipping loading of FCL",
     "Build succeeded",
+    "warning: Linking two modules of different target triples: '' is 'spir64'",
+    "warning: Spill memory used",
+    "Spill memory used",
+    " Compiling kernel with spill code",
 ];
 
 /// What the steps of a build have reported so far.
@@ -142,7 +147,11 @@ impl Runner {
         let lines = output
             .lines()
             .filter(|line| !CHATTER.iter().any(|ok| line.starts_with(ok)));
-        let output = lines.collect::<Vec<_>>().join("\n").trim_end().to_owned();
+        let output = lines
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim_matches('\n')
+            .to_owned();
         if status.success() {
             return entry::store(step, dir, &self.env.cwd, &out, &output, started);
         }

@@ -28,13 +28,14 @@ pub(super) fn objects(build: &Build) -> Result<Objects> {
 
     let registers = build.grf.map(|grf| match grf {
         Grf::Small => "-ze-intel-128-GRF-per-thread",
-        Grf::Large => "-doubleGRF",
+        // The first is for ESIMD kernels, the second for plain SYCL ones.
+        Grf::Large => "-doubleGRF -ze-opt-large-register-file",
         Grf::Auto => "-ze-intel-enable-auto-large-GRF-mode",
     });
     let mut step = build.device_link(ImageKind::Gpu).arg(&triples);
     if let Some(ocloc) = build.ocloc.as_ref().filter(|_| !targets.gpus.is_empty()) {
         let options = registers
-            .map(|option| format!(" -options {option}"))
+            .map(|option| format!(" -options \"{option}\""))
             .unwrap_or_default();
         let backend = format!("-device {}{options}", targets.gpus.join(","));
         step = step

@@ -18,6 +18,7 @@ pub(crate) use link::Objects;
 
 use crate::env::Env;
 use crate::error::{Error, OnFile, Result};
+use crate::inspect::Report;
 use crate::jobs::parallel;
 use crate::toolchain::{Libtorch, SyclRuntime};
 use crate::{Built, Kernels, compile_commands, executor, files, targets};
@@ -54,6 +55,8 @@ pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Res
         runner.warn(error.to_string());
     }
     let library = library(&build).map_err(|error| runner.log().failure.take().unwrap_or(error))?;
+
+    warn_of_spills(&build, &library)?;
 
     let log = std::mem::take(&mut *runner.log());
     let real = fs::canonicalize(&path).ok();
@@ -108,6 +111,27 @@ fn check_runtime(build: &Build) -> Result<()> {
     runtime
         .iter()
         .try_for_each(|runtime| runtime.file.check(&build.compiler))
+}
+
+/// Reading the library back also makes sure that a loader will understand it.
+fn warn_of_spills(build: &Build, library: &[u8]) -> Result<()> {
+    let report = Report::of_bytes(library, None)?;
+    for kernel in report.kernels().filter(|kernel| kernel.spill_bytes > 0) {
+        let more = if kernel.registers < 256 {
+            ", or set the register mode to 256"
+        } else {
+            ""
+        };
+        build.runner.warn(format!(
+            "the kernel {} spills {} bytes on {}, where it has {} registers; keep less data live{more}",
+            kernel.name, kernel.spill_bytes, kernel.target, kernel.registers,
+        ));
+    }
+    report
+        .notes
+        .into_iter()
+        .for_each(|note| build.runner.warn(note));
+    Ok(())
 }
 
 fn library(build: &Build) -> Result<Vec<u8>> {

@@ -10,6 +10,15 @@ use crate::error::{Error, OnFile, Result};
 const LOCATE_TORCH: &str = "import importlib.util as u, sys; \
     sys.stdout.buffer.write(u.find_spec('torch').submodule_search_locations[0].encode())";
 
+/// Each release of tch builds against one of PyTorch.
+const TCH_VERSIONS: &[(&str, &str)] = &[
+    ("2.9", "0.22"),
+    ("2.10", "0.23"),
+    ("2.11", "0.24"),
+    ("2.13", "0.26"),
+    ("2.15", "0.27"),
+];
+
 /// The libtorch that tch links. It is only read, never loaded.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -67,6 +76,15 @@ impl Libtorch {
             lib_dir,
             host: env.host,
         })
+    }
+
+    /// The release of tch that is made for it, such as `0.23`, if tch-xpu works with that.
+    pub fn tch_version(&self) -> Option<&'static str> {
+        let (release, _) = self.version.as_ref()?.rsplit_once('.')?;
+        TCH_VERSIONS
+            .iter()
+            .find(|(torch, _)| *torch == release)
+            .map(|(_, tch)| *tch)
     }
 
     /// Checks that it has libstdc++'s C++11 ABI, the only one that the SYCL runtime comes in.

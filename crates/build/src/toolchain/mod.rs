@@ -19,6 +19,14 @@ use crate::env::{Env, Host};
 use crate::error::{Error, Result};
 use crate::files;
 
+/// The folder of the MSVC tools that a build would use; `None` anywhere but on Windows.
+pub fn msvc_tools() -> Result<Option<PathBuf>> {
+    let env = Env::current();
+    (env.host == Host::Windows)
+        .then(|| msvc::find(&env))
+        .transpose()
+}
+
 /// The program that `variable` names by path or by a name on PATH, if it is set.
 fn overridden(env: &Env, variable: &str) -> Result<Option<PathBuf>> {
     let Some(value) = env.text(variable) else {

@@ -27,8 +27,12 @@ pub(crate) fn prepare(env: &mut Env, compiler: &Compiler) -> Result<()> {
     Ok(())
 }
 
-/// The newest Visual Studio's default C++ tools.
-pub(crate) fn find(env: &Env) -> Result<PathBuf> {
+/// A developer prompt's C++ tools, or else the newest Visual Studio's default ones.
+pub(super) fn find(env: &Env) -> Result<PathBuf> {
+    if let Some(tools) = env.path(TOOLS) {
+        return Ok(tools);
+    }
+
     let installer = env
         .path("ProgramFiles(x86)")
         .map(|dir| dir.join("Microsoft Visual Studio").join("Installer"));

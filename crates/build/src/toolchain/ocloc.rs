@@ -90,6 +90,13 @@ impl Ocloc {
             .collect()
     }
 
+    /// What it prints when run with `dir` as its working folder.
+    pub(crate) fn run_in(&self, dir: &Path, args: &[&str]) -> Result<String, String> {
+        let mut env = self.env.clone();
+        env.cwd = dir.to_owned();
+        env.query(&self.path, args)
+    }
+
     fn ask(&self, args: &[&str]) -> Result<String, String> {
         let ask = || self.env.query(&self.path, args);
         let question = format!("{args:?} {}", self.identity);

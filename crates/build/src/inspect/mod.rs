@@ -1,0 +1,273 @@
+//! Reads what a kernel library holds, without loading it and without a GPU.
+//!
+//! The figures are static: they come from the machine code, and say nothing of its speed.
+//!
+//! ```no_run
+//! # use tch_xpu_build::inspect::Report;
+//! for kernel in Report::of_file("libnorms.so")?.kernels() {
+//!     assert_eq!(kernel.spill_bytes, 0, "{} spills on {}", kernel.name, kernel.target);
+//! }
+//! # Ok::<(), tch_xpu_build::Error>(())
+//! ```
+
+mod assembly;
+mod disassemble;
+mod zebin;
+
+use std::fs;
+use std::path::Path;
+
+pub use assembly::{Code, Loop};
+use serde::Serialize;
+use tch_xpu_abi::gpu::Gmdid;
+use tch_xpu_abi::library::{CodeFormat, Container, DeviceCode, Image, LibraryError, LibraryFile};
+use tch_xpu_abi::manifest::Manifest;
+
+use crate::error::{Error, OnFile, Result};
+use crate::toolchain::Ocloc;
+
+/// What a library holds. `tch-xpu inspect --json` prints this.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// `ELF` or `PE`.
+    pub format: &'static str,
+    /// Its images, the outer one first.
+    pub images: Vec<ImageReport>,
+    /// What could not be found out, and why.
+    pub notes: Vec<String>,
+}
+
+/// One image of a library.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImageReport {
+    /// `gpu`, `cpu`, `checked`, or `foreign` if tch-xpu did not build it.
+    pub kind: &'static str,
+    /// Its size in bytes, with any images nested in it.
+    pub size: usize,
+    /// The targets it was built for.
+    pub targets: Vec<String>,
+    /// The GPUs it has machine code for.
+    pub gmdids: Vec<String>,
+    /// The register mode that was asked for. [`Kernel::registers`] is what came of it.
+    pub grf: Option<String>,
+    /// The compiler's version.
+    pub compiler: Option<String>,
+    /// The SYCL runtime it needs, such as `libsycl.so.8`.
+    pub libsycl: Option<String>,
+    /// The C functions it exports.
+    pub exports: Vec<Export>,
+    /// How many device images it gives the SYCL runtime.
+    pub device_images: usize,
+    /// Each kernel's machine code, once for each GPU.
+    pub kernels: Vec<Kernel>,
+    /// The kernels it has as SPIR-V.
+    pub spirv_kernels: Vec<SpirvKernel>,
+}
+
+/// An exported function.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Export {
+    /// Its name.
+    pub name: String,
+    /// Its signature, if it is a described kernel.
+    pub signature: Option<String>,
+}
+
+/// One kernel's machine code for one GPU.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// Its name in C++.
+    pub name: String,
+    /// Its name for the SYCL runtime.
+    pub symbol: String,
+    /// The GPU's target name.
+    pub target: String,
+    /// The GPU's id.
+    pub gmdid: Option<String>,
+    /// The registers of each thread.
+    pub registers: u64,
+    /// The work-items in each thread: 1 for ESIMD.
+    pub simd_width: u64,
+    /// The shared local memory that it declares. Local accessors add to it at launch.
+    pub slm_bytes: u64,
+    /// What each thread keeps in memory because its registers are full.
+    pub spill_bytes: u64,
+    /// Its instructions; `None` without ocloc.
+    pub code: Option<Code>,
+}
+
+/// A kernel that the driver compiles at run time, so that it has no figures yet.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SpirvKernel {
+    /// Its name in C++.
+    pub name: String,
+    /// Its name for the SYCL runtime.
+    pub symbol: String,
+    /// Whether it needs double precision.
+    pub fp64: bool,
+}
+
+impl Report {
+    /// Reads the library at `path`, with instruction counts if there is an ocloc to disassemble it.
+    pub fn of_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // Reading a pipe or a device might never end.
+        if !fs::metadata(path).on("read", path)?.is_file() {
+            return Err(Error::Invalid(format!("{} is not a file", path.display())));
+        }
+        let bytes = fs::read(path).on("read", path)?;
+        let ocloc = Ocloc::find();
+        let mut report = Self::of_bytes(&bytes, ocloc.as_ref().ok().and_then(Option::as_ref))?;
+        if report.kernels().next().is_some() {
+            report.notes.extend(match ocloc {
+                Ok(Some(_)) => None,
+                Ok(None) => Some(format!(
+                    "instructions are not counted without ocloc; {}",
+                    Ocloc::INSTALL
+                )),
+                Err(error) => Some(format!("instructions are not counted: {error}")),
+            });
+        }
+        Ok(report)
+    }
+
+    /// Reads a library from memory. Without `ocloc`, no program is run and nothing is disassembled.
+    pub fn of_bytes(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Self> {
+        let library = LibraryFile::parse(bytes)?;
+        let mut notes = Vec::new();
+        let images = library
+            .images
+            .iter()
+            .map(|image| ImageReport::of(image, ocloc, &mut notes));
+        let images = images.collect::<Result<_>>()?;
+        notes.dedup();
+        let format = match library.images[0].container {
+            Container::Elf => "ELF",
+            Container::Pe => "PE",
+        };
+        Ok(Self {
+            format,
+            images,
+            notes,
+        })
+    }
+
+    /// The machine code of every kernel for every GPU.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.images.iter().flat_map(|image| &image.kernels)
+    }
+}
+
+impl ImageReport {
+    fn of(image: &Image, ocloc: Option<&Ocloc>, notes: &mut Vec<String>) -> Result<Self> {
+        let manifest = Manifest::parse(image.manifest).unwrap_or_else(|error| {
+            notes.push(error.to_string());
+            Manifest::default()
+        });
+        let export = |name: &String| Export {
+            name: name.clone(),
+            signature: manifest.get(name).map(ToString::to_string),
+        };
+        let (mut kernels, mut spirv_kernels) = (Vec::new(), Vec::new());
+        for code in &image.device_code {
+            match code.format {
+                CodeFormat::Gpu => kernels.extend(machine_kernels(code, ocloc, notes)?),
+                CodeFormat::Spirv => {
+                    spirv_kernels.extend(code.kernels.iter().map(|symbol| SpirvKernel {
+                        name: demangle(symbol),
+                        symbol: symbol.clone(),
+                        fp64: needs_fp64(code.bytes),
+                    }))
+                }
+                _ => {}
+            }
+        }
+        kernels.sort_by(|a, b| (&a.name, &a.gmdid).cmp(&(&b.name, &b.gmdid)));
+        // A GPU that two targets name, such as bmg and xe2-hpg, is compiled for twice.
+        kernels.dedup_by(|a, b| (&a.symbol, &a.gmdid) == (&b.symbol, &b.gmdid));
+        spirv_kernels.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_c = |name: &&String| !name.starts_with("_Z") && !name.starts_with('?');
+        let is_sycl = |name: &&String| {
+            name.trim_start_matches("lib")
+                .to_lowercase()
+                .starts_with("sycl")
+        };
+        Ok(Self {
+            kind: image.kind.name(),
+            size: image.bytes.len(),
+            targets: image.targets.clone(),
+            gmdids: image.gmdids.iter().map(Gmdid::to_string).collect(),
+            grf: image.grf.clone(),
+            compiler: image.compiler.map(|version| version.to_string()),
+            libsycl: image.needed.iter().find(is_sycl).cloned(),
+            exports: image.exports.iter().filter(is_c).map(export).collect(),
+            device_images: image.device_code.len(),
+            kernels,
+            spirv_kernels,
+        })
+    }
+}
+
+fn machine_kernels(
+    code: &DeviceCode,
+    ocloc: Option<&Ocloc>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Kernel>, LibraryError> {
+    if code.machine_code.is_empty() {
+        notes.push("some GPU code is compressed or in an old format, and has no figures".into());
+    }
+    let mut all = Vec::new();
+    for binary in &code.machine_code {
+        let zebin = zebin::Zebin::parse(binary.bytes)?;
+        let target = binary.gmdid.map_or("gpu".to_owned(), Gmdid::target);
+        let listings = ocloc
+            .map(|ocloc| disassemble::kernels(ocloc, &zebin))
+            .transpose();
+        let listings = listings.unwrap_or_else(|why| {
+            notes.push(format!(
+                "ocloc cannot disassemble the code for {target}: {why}"
+            ));
+            None
+        });
+        let mut listings = listings.into_iter().flatten();
+        all.extend(zebin.kernels.into_iter().map(|(kernel, _)| Kernel {
+            name: demangle(&kernel.symbol),
+            target: target.clone(),
+            gmdid: binary.gmdid.map(|id| id.to_string()),
+            code: listings.next().as_deref().map(Code::parse),
+            ..kernel
+        }));
+    }
+    Ok(all)
+}
+
+/// A kernel is named after a type, in the form that run-time type information uses.
+fn demangle(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new();
+    let name = cpp_demangle::Symbol::new(symbol)
+        .ok()
+        .and_then(|name| name.demangle(&options).ok());
+    let name = name.unwrap_or_else(|| symbol.to_owned());
+    name.trim_start_matches("typeinfo name for ")
+        .replace("sycl::_V1::", "sycl::")
+}
+
+/// A SPIR-V module starts with its capabilities. The compiler gives kernels that need fp64 a
+/// module of their own.
+fn needs_fp64(spirv: &[u8]) -> bool {
+    const HEADER_BYTES: usize = 20;
+    const OP_CAPABILITY: [u8; 4] = [17, 0, 2, 0];
+    const FLOAT64: [u8; 4] = [10, 0, 0, 0];
+    let instructions = spirv
+        .get(HEADER_BYTES..)
+        .unwrap_or_default()
+        .chunks_exact(8);
+    instructions
+        .take_while(|words| words[..4] == OP_CAPABILITY)
+        .any(|words| words[4..] == FLOAT64)
+}

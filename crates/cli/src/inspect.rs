@@ -1,0 +1,178 @@
+//! `tch-xpu inspect`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use tch_xpu_build::inspect::{ImageReport, Kernel, Report};
+
+use crate::table::{self, printable};
+
+/// Show a library's exports, targets and kernels without loading it
+#[derive(clap::Args)]
+pub struct Args {
+    /// A kernel library, ELF or PE, built by tch-xpu or not
+    #[arg(value_name = "LIB")]
+    library: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the GPU assembly of each kernel instead
+    #[arg(long, conflicts_with = "json")]
+    asm: bool,
+    /// Show only kernels whose name contains this
+    #[arg(short, long, value_name = "TEXT")]
+    kernel: Option<String>,
+    /// Show only machine code for this target or GMDID
+    #[arg(short, long, value_name = "T")]
+    target: Option<String>,
+}
+
+pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
+    let name = args.library.display();
+    let mut report =
+        Report::of_file(&args.library).with_context(|| format!("cannot inspect {name}"))?;
+    filter(&mut report, &args)?;
+    if args.json {
+        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?);
+    }
+    if args.asm {
+        return assembly(&report, out).with_context(|| format!("cannot disassemble {name}"));
+    }
+    writeln!(out, "{name}: {}", report.format)?;
+    for image in &report.images {
+        describe(image, out)?;
+    }
+    for note in &report.notes {
+        writeln!(out, "\nnote: {}", printable(note))?;
+    }
+    Ok(())
+}
+
+fn filter(report: &mut Report, args: &Args) -> anyhow::Result<()> {
+    let named = |name: &str| args.kernel.as_ref().is_none_or(|text| name.contains(text));
+    let target = args
+        .target
+        .as_ref()
+        .map(|target| target.trim().to_lowercase());
+    let mut left = 0;
+    for image in &mut report.images {
+        image.kernels.retain(|kernel| {
+            let is =
+                |target: &String| kernel.target == *target || kernel.gmdid.as_ref() == Some(target);
+            named(&kernel.name) && target.as_ref().is_none_or(is)
+        });
+        let spirv = target.as_ref().is_none_or(|target| target == "spirv");
+        image
+            .spirv_kernels
+            .retain(|kernel| spirv && named(&kernel.name));
+        left += image.kernels.len() + image.spirv_kernels.len();
+    }
+    if left == 0 && (args.kernel.is_some() || target.is_some()) {
+        bail!("no kernel matches; without --kernel and --target, all are listed");
+    }
+    Ok(())
+}
+
+fn assembly(report: &Report, out: &mut impl Write) -> anyhow::Result<()> {
+    if report.kernels().next().is_none() {
+        bail!("it has no GPU machine code; build it for a target such as bmg");
+    }
+    for kernel in report.kernels() {
+        let Some(code) = &kernel.code else {
+            bail!("{}", report.notes.join("; "))
+        };
+        writeln!(
+            out,
+            "// {} for {}\n{}\n",
+            printable(&kernel.name),
+            kernel.target,
+            code.assembly
+        )?;
+    }
+    Ok(())
+}
+
+fn describe(image: &ImageReport, out: &mut impl Write) -> io::Result<()> {
+    let foreign = image.kind == "foreign";
+    let origin = if foreign {
+        " (not built by tch-xpu)"
+    } else {
+        ""
+    };
+    writeln!(out, "\n{} image{origin}, {} bytes", image.kind, image.size)?;
+    let mut rows = Vec::new();
+    let mut row = |label: &str, value: String| {
+        rows.extend((!value.is_empty()).then(|| vec![label.to_owned(), value]));
+    };
+    row("targets", image.targets.join(", "));
+    row("GMDIDs", image.gmdids.join(", "));
+    row("register mode", image.grf.clone().unwrap_or_default());
+    row("compiler", image.compiler.clone().unwrap_or_default());
+    row(
+        "needs",
+        image
+            .libsycl
+            .clone()
+            .unwrap_or("no SYCL runtime".to_owned()),
+    );
+    if image.device_images == 0 && (foreign || image.kind == "gpu") {
+        row("kernels", "none: it has no device image".to_owned());
+    }
+    for (index, export) in image.exports.iter().enumerate() {
+        let text = export.signature.as_ref().unwrap_or(&export.name);
+        row(if index == 0 { "exports" } else { "" }, text.clone());
+    }
+    for (index, kernel) in image.spirv_kernels.iter().enumerate() {
+        let fp64 = if kernel.fp64 { " (uses fp64)" } else { "" };
+        row(
+            if index == 0 { "SPIR-V" } else { "" },
+            format!("{}{fp64}", kernel.name),
+        );
+    }
+    table::write(out, "  ", &rows)?;
+    for versions in image.kernels.chunk_by(|a, b| a.symbol == b.symbol) {
+        writeln!(out, "\n  {}", printable(&versions[0].name))?;
+        let heading = [
+            "target",
+            "GMDID",
+            "registers",
+            "SLM",
+            "spill",
+            "instructions",
+            "dpas",
+            "fp64",
+            "dpas loop",
+        ];
+        let heading = heading.map(String::from).to_vec();
+        let rows: Vec<_> = std::iter::once(heading)
+            .chain(versions.iter().map(figures))
+            .collect();
+        table::write(out, "    ", &rows)?;
+    }
+    Ok(())
+}
+
+fn figures(kernel: &Kernel) -> Vec<String> {
+    let mut row = vec![
+        kernel.target.clone(),
+        kernel.gmdid.clone().unwrap_or("?".to_owned()),
+    ];
+    row.extend([kernel.registers, kernel.slm_bytes, kernel.spill_bytes].map(|n| n.to_string()));
+    let Some(code) = &kernel.code else {
+        row.extend(["?"; 4].map(String::from));
+        return row;
+    };
+    row.extend([code.instructions, code.dpas, code.fp64].map(|n| n.to_string()));
+    // The tightest of the loops with the most products.
+    let loops = code.loops.iter().filter(|body| body.dpas > 0);
+    let main = loops.max_by_key(|body| (body.dpas, std::cmp::Reverse(body.instructions)));
+    row.push(main.map_or("-".to_owned(), |body| {
+        let each = body.instructions as f64 / body.dpas as f64;
+        format!(
+            "{}: {}/{} = {each:.2}",
+            body.label, body.instructions, body.dpas
+        )
+    }));
+    row
+}

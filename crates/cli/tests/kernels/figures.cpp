@@ -1,0 +1,49 @@
+// Kernels whose figures are known from their source, for the tests of `inspect`.
+#include <sycl/ext/intel/esimd.hpp>
+#include <tch_xpu/kernel.hpp>
+
+using namespace sycl::ext::intel::esimd;
+
+class TwoProducts;
+class Spills;
+class Doubles;
+
+// Two dpas instructions and 2,048 bytes of SLM.
+TCH_XPU_KERNEL(two_products, "(ab: In<f16, [384]>, c: Out<f32, [128]>, queue)",
+               const sycl::half* ab, float* c, sycl::queue& queue) {
+  queue.parallel_for<TwoProducts>(sycl::nd_range<1>(1, 1), [=](sycl::nd_item<1>) SYCL_ESIMD_KERNEL {
+    slm_init<2048>();
+    simd<sycl::half, 128> a(ab);
+    simd<sycl::half, 256> b(ab + 128);
+    simd<float, 128> sum = xmx::dpas<8, 8, float>(b, a);
+    slm_block_store(0, sum);
+    barrier();
+    sum = xmx::dpas<8, 8, float>(slm_block_load<float, 128>(512), b, a);
+    sum.copy_to(c);
+  });
+  return tch_xpu::ok;
+}
+
+// Keeps 20 KiB live across a loop; 256 registers hold 16 KiB.
+extern "C" void spills(float* x, int rounds, void* queue) {
+  static_cast<sycl::queue*>(queue)->single_task<Spills>([=]() SYCL_ESIMD_KERNEL {
+    constexpr int count = 40;
+    simd<float, 128> rows[count];
+#pragma unroll
+    for (int i = 0; i < count; ++i)
+      rows[i].copy_from(x + i * 128);
+    for (int round = 0; round < rounds; ++round) {
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        rows[i] *= rows[(i + 1) % count];
+    }
+#pragma unroll
+    for (int i = 0; i < count; ++i)
+      rows[i].copy_to(x + i * 128);
+  });
+}
+
+// Plain SYCL, with the usual stray double: a constant without its `f`.
+extern "C" void doubles(float* x, void* queue) {
+  static_cast<sycl::queue*>(queue)->single_task<Doubles>([=] { x[0] = x[1] * 1.1; });
+}
