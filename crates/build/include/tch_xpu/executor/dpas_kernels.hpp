@@ -1,0 +1,28 @@
+// The matrix products behind `dpas`. They are compiled once, in the runtime, and not into each of
+// the hundreds of places where an unrolled kernel has one.
+#pragma once
+
+#include <tch_xpu/executor/state.hpp>
+
+namespace tch_xpu::executor {
+
+/// The format of a matrix's elements.
+enum class Format : uint8_t { f32, f16, bf16, tf32 };
+
+/// `result = c + a * b`, for `rows` rows of `Columns` columns. `a` has 32 bytes in a row; `b` is in
+/// VNNI order; `c` may be null, or `result` itself.
+template <Format Operands, int Columns>
+TCH_XPU_RUNTIME void real_dpas(void* result, Format result_format, const void* c, Format c_format,
+                               const void* b, const void* a, int rows);
+
+/// The integers of an operand.
+struct Precision {
+  int bits;
+  bool is_signed;
+};
+
+/// As `real_dpas`, with 32-bit sums that wrap.
+TCH_XPU_RUNTIME void integer_dpas(void* result, const void* c, const void* b, Precision b_precision,
+                                  const void* a, Precision a_precision, int rows, int columns);
+
+} // namespace tch_xpu::executor

@@ -1,0 +1,16 @@
+// ESIMD's intrinsics in plain C++, in the place of Intel's declarations of them.
+#pragma once
+
+#include <sycl/ext/intel/esimd/detail/elem_type_traits.hpp>
+
+#include <tch_xpu/executor/esimd/atomic.hpp>
+#include <tch_xpu/executor/esimd/bits.hpp>
+#include <tch_xpu/executor/esimd/block2d.hpp>
+#include <tch_xpu/executor/esimd/convert.hpp>
+#include <tch_xpu/executor/esimd/dpas.hpp>
+#include <tch_xpu/executor/esimd/math.hpp>
+#include <tch_xpu/executor/esimd/memory.hpp>
+#include <tch_xpu/executor/esimd/regions.hpp>
+#include <tch_xpu/executor/esimd/sync.hpp>
+
+using namespace tch_xpu::executor::intrinsics;

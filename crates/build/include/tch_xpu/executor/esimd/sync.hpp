@@ -1,0 +1,46 @@
+// Barriers, fences and the allocation of SLM.
+#pragma once
+
+#include <tch_xpu/executor/access.hpp>
+
+namespace tch_xpu::executor::intrinsics {
+
+TCH_XPU_INLINE void __esimd_slm_init(uint32_t bytes) { allocate_slm(bytes, 1); }
+TCH_XPU_INLINE uint32_t __esimd_slm_alloc(uint32_t bytes) { return allocate_slm(bytes, 16); }
+TCH_XPU_INLINE void __esimd_slm_free(uint32_t offset) { worker().item.slm_top = offset; }
+
+TCH_XPU_INLINE void __esimd_barrier() { barrier(Team::group); }
+
+template <class Action> TCH_XPU_INLINE void __esimd_sbarrier(Action action) {
+  action == Action::signal ? barrier_signal() : barrier_wait();
+}
+
+TCH_XPU_INLINE void __esimd_nbarrier_init(uint8_t count) { worker().item.named_barriers = count; }
+
+/// Barrier 0 is the work-group's own, so the first to be handed out is 1.
+TCH_XPU_INLINE uint8_t __esimd_named_barrier_allocate(uint8_t count) {
+  uint32_t& used = worker().item.named_barriers;
+  return std::exchange(used, used + count) + 1;
+}
+
+/// `role` is 0 for a producer and consumer, 1 for a producer and 2 for a consumer.
+TCH_XPU_INLINE void __esimd_nbarrier_arrive(uint8_t id, uint8_t role, uint8_t producers,
+                                            uint8_t consumers) {
+  named_signal(id, role != 2, role != 1, producers, consumers);
+}
+
+TCH_XPU_INLINE void __esimd_nbarrier(uint8_t signals, uint8_t id, uint8_t count) {
+  signals & 1 ? named_signal(id, true, true, count, count) : named_wait(id);
+}
+
+// A group runs on one thread, and groups meet only in atomics, which order all memory here.
+TCH_XPU_INLINE void __esimd_fence(uint8_t) { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+
+template <auto, auto, auto, int N> TCH_XPU_INLINE void __esimd_lsc_fence(Mask<N>) {
+  __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+/// Waits for a register's pending load; here none is ever pending.
+TCH_XPU_INLINE void __esimd_wait(uint16_t) {}
+
+} // namespace tch_xpu::executor::intrinsics

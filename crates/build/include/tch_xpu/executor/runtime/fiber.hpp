@@ -1,0 +1,94 @@
+// Stacks that a thread switches between, so that a work-item can wait for the others.
+#pragma once
+
+#include <tch_xpu/executor/state.hpp>
+
+#include <new>
+#include <sys/mman.h>
+
+/// Saves the registers that a callee must keep on the current stack, stores its top in `*save`,
+/// and returns on the stack `resume`. glibc's `swapcontext` would add a system call to each switch.
+extern "C" __attribute__((visibility("hidden"))) void tch_xpu_switch(void** save, void* resume);
+asm(R"(
+  .pushsection .text
+  .type tch_xpu_switch, @function
+tch_xpu_switch:
+  .irp register, rbp, rbx, r12, r13, r14, r15
+  pushq %\register
+  .endr
+  movq %rsp, (%rdi)
+  movq %rsi, %rsp
+  .irp register, r15, r14, r13, r12, rbx, rbp
+  popq %\register
+  .endr
+  ret
+  .size tch_xpu_switch, . - tch_xpu_switch
+  .popsection
+)");
+
+namespace tch_xpu::executor {
+
+/// Address space, whose pages cost nothing until they are touched.
+class Mapping {
+public:
+  explicit Mapping(size_t bytes, int protection = PROT_READ | PROT_WRITE) : size(bytes) {
+    void* mapped =
+        mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED)
+      throw std::bad_alloc();
+    start = static_cast<char*>(mapped);
+  }
+  Mapping(const Mapping&) = delete;
+  ~Mapping() { munmap(start, size); }
+
+  /// Gives back all but `bytes` bytes from `from` on, and makes those usable.
+  void keep(char* from, size_t bytes) {
+    munmap(start, from - start);
+    munmap(from + bytes, start + size - (from + bytes));
+    start = from;
+    size = bytes;
+    if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0)
+      throw std::bad_alloc();
+  }
+
+  char* start;
+  size_t size;
+};
+
+class Stack {
+public:
+  /// The build refuses a function whose frame is over half of this.
+  static constexpr size_t bytes = 2 << 20;
+
+  /// The `index`th stack of a thread.
+  explicit Stack(size_t index) : memory(bytes), stagger(index % 64 * 1088) {
+    // A guard page costs two of a process's 65,530 mappings, so only the stacks that ESIMD's
+    // groups can reach have one. Huge pages would turn each stack's few kilobytes into megabytes.
+    madvise(memory.start, bytes, MADV_NOHUGEPAGE);
+    if (index < 64)
+      mprotect(memory.start, 4096, PROT_NONE);
+  }
+
+  /// Makes the next switch to this stack call `function`, which must not return.
+  void start_with(void (*function)()) {
+    // The stagger keeps the tops of the stacks out of one cache set.
+    void** slots = reinterpret_cast<void**>(memory.start + bytes - stagger) - 8;
+    for (int i = 0; i < 8; i++)
+      slots[i] = nullptr;
+    slots[6] = reinterpret_cast<void*>(function);
+    top = slots;
+  }
+
+  bool contains(const void* address) const {
+    return static_cast<size_t>(static_cast<const char*>(address) - memory.start) < bytes;
+  }
+
+  /// The stack pointer, while the stack is not running.
+  void* top = nullptr;
+
+private:
+  Mapping memory;
+  size_t stagger;
+};
+
+} // namespace tch_xpu::executor

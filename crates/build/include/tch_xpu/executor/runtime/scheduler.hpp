@@ -1,0 +1,232 @@
+// Runs work-groups on one thread, one after another, with a fiber for each work-item that waits.
+#pragma once
+
+#include <tch_xpu/executor/launch.hpp>
+#include <tch_xpu/executor/runtime/fiber.hpp>
+
+#include <cstring>
+#include <string>
+#include <utility>
+
+namespace tch_xpu::executor {
+
+/// Barrier 0 is the work-group's; named barriers follow it.
+inline constexpr uint32_t barrier_ids = 33;
+
+struct Fiber {
+  explicit Fiber(size_t index) : stack(index) {}
+  Stack stack;
+  Item item{};
+  Fiber* next = nullptr;
+  /// For each barrier, the phase that this work-item last signalled.
+  uint32_t signalled[barrier_ids] = {};
+};
+
+class FiberQueue {
+public:
+  bool empty() const { return !head; }
+  void push(Fiber* fiber) {
+    fiber->next = nullptr;
+    (head ? tail->next : head) = fiber;
+    tail = fiber;
+  }
+  Fiber* pop() { return std::exchange(head, head->next); }
+  void take_all(FiberQueue& other) {
+    if (other.empty())
+      return;
+    (head ? tail->next : head) = std::exchange(other.head, nullptr);
+    tail = other.tail;
+  }
+
+private:
+  Fiber *head = nullptr, *tail = nullptr;
+};
+
+struct Barrier {
+  uint32_t phase = 0, producers = 0, consumers = 0;
+  FiberQueue waiting;
+};
+
+class Scheduler : public Worker {
+public:
+  /// Mapped on both sides of the SLM's window, for blocks that start inside it.
+  static constexpr size_t slm_margin = 64 << 10;
+
+  Scheduler() : Worker{}, slm_memory((size_t{1} << 32) + 2 * slm_window, PROT_NONE) {
+    // ESIMD takes the low 32 bits of a local pointer for its offset.
+    const auto first = reinterpret_cast<uintptr_t>(slm_memory.start) + slm_margin;
+    slm = reinterpret_cast<char*>((first + UINT32_MAX) >> 32 << 32);
+    slm_memory.keep(slm - slm_margin, slm_window + 2 * slm_margin);
+  }
+
+  /// Takes on a launch. Accessors get the layout that they have in kernel code.
+  void bind(const Launch& launch) {
+    grid = launch.grid;
+    entry = launch.entry;
+    functor = launch.functor;
+    slm_reserved = 0;
+    failure.clear();
+    variables.clear();
+    variables_start = max_slm_bytes;
+    slots.resize(std::max<size_t>(slots.size(), 4 * grid.group_size));
+    sub_groups.resize((grid.group_size - 1) / grid.sub_group_size + 1);
+    reset_barriers();
+    if (launch.bindings.empty())
+      return;
+    const char* original = static_cast<const char*>(launch.functor);
+    bound.assign(original, original + launch.functor_bytes);
+    functor = bound.data();
+    for (const Binding& binding : launch.bindings)
+      bind_accessor(binding);
+  }
+
+  /// Runs the groups from `begin` to `end`, or until `failure` has a text.
+  void run_groups(size_t begin, size_t end) {
+    for (group_linear = begin, group_end = end; group_linear < end && failure.empty();) {
+      locate_group<3>(*this);
+      next_item = started = live = 0;
+      ready = {};
+      // Checked mode must see every group begin and end.
+      scheduled = checked && grid.has_groups;
+      begin_group();
+      switch_from(&thread_top);
+      if (live != 0 && failure.empty())
+        failure = std::to_string(live) + " work-item(s) of group " + std::to_string(group_linear) +
+                  " wait at a barrier that the others never reach";
+      if (scheduled) {
+        reset_barriers();
+        group_linear++;
+      }
+    }
+  }
+
+  /// Parks the running work-item in `queue`, until that is moved to `ready`.
+  void suspend(FiberQueue& queue) {
+    scheduled = true;
+    Fiber* self = running;
+    self->item = item;
+    queue.push(self);
+    switch_from(&self->stack.top);
+  }
+
+  /// Leaves the launch. Kernel code owns no resources, so its stacks need no unwinding.
+  [[noreturn]] void abandon(std::string reason) {
+    failure = std::move(reason);
+    void* unused;
+    tch_xpu_switch(&unused, thread_top);
+    __builtin_unreachable();
+  }
+
+  void* variable(const void* key, size_t bytes, size_t alignment) {
+    for (const auto& [known, offset] : variables)
+      if (known == key)
+        return slm + offset;
+    if (bytes + alignment + item.slm_top > variables_start)
+      fail("the work-group asks for more than 128 KiB of shared local memory");
+    // From the top down, out of the way of the offsets that `slm_init` hands out.
+    variables_start = (variables_start - bytes) / alignment * alignment;
+    variables.emplace_back(key, variables_start);
+    return slm + variables_start;
+  }
+
+  /// The scheduler of the calling thread, while it runs kernels.
+  static inline thread_local Scheduler* current = nullptr;
+
+  Fiber* running = nullptr;
+  FiberQueue ready;
+  Barrier barriers[barrier_ids];
+  /// Bit `id` is set once the group has used that barrier.
+  uint64_t used_barriers = 0;
+  std::vector<Barrier> sub_groups, pairs;
+  std::vector<Slot> slots;
+  std::vector<char> pair_operands;
+  size_t variables_start = max_slm_bytes;
+  uint32_t polls = 0;
+  std::string failure;
+
+private:
+  void begin_group();
+
+  void bind_accessor(const Binding& binding) {
+    const size_t elements = binding.elements();
+    size_t first = 0;
+    for (int d = 0; d < binding.dimensions; d++)
+      first = first * binding.memory_range[d] + binding.offset[d];
+    char* memory = binding.memory + first * binding.element_bytes;
+    if (binding.local) {
+      const size_t start = (slm_reserved + 63) / 64 * 64;
+      memory = slm + start;
+      if (start + elements * binding.element_bytes > max_slm_bytes)
+        failure = "the work-group asks for more than 128 KiB of shared local memory";
+      slm_reserved = static_cast<uint32_t>(start + elements * binding.element_bytes);
+    }
+    const size_t* global[] = {binding.offset, binding.access_range, binding.memory_range};
+    const size_t* local[] = {binding.access_range, binding.memory_range, binding.offset};
+    char* field = bound.data() + binding.position;
+    for (const size_t* extents : binding.local ? local : global)
+      field = static_cast<char*>(mempcpy(field, extents, binding.dimensions * sizeof(size_t)));
+    std::memcpy(field, &memory, sizeof memory);
+  }
+
+  void reset_barriers() {
+    for (; used_barriers; used_barriers &= used_barriers - 1)
+      barriers[__builtin_ctzll(used_barriers)] = {};
+    std::fill(sub_groups.begin(), sub_groups.end(), Barrier{});
+    pairs.clear();
+  }
+
+  /// Goes on with a work-item that has not started, else one that is ready, else the thread.
+  void switch_from(void** save) {
+    if (next_item < grid.group_size) {
+      if (started == fibers.size() && !add_fiber())
+        return tch_xpu_switch(save, thread_top);
+      running = fibers[started++].get();
+      running->stack.start_with(fiber_main);
+      live++;
+    } else if (ready.empty()) {
+      return tch_xpu_switch(save, thread_top);
+    } else {
+      running = ready.pop();
+      item = running->item;
+      if (save == &running->stack.top)
+        return;
+    }
+    tch_xpu_switch(save, running->stack.top);
+  }
+
+  /// An exception must not leave a fiber.
+  bool add_fiber() {
+    try {
+      fibers.push_back(std::make_unique<Fiber>(fibers.size()));
+      return true;
+    } catch (const std::bad_alloc&) {
+      failure = "no memory is left for the work-items' stacks";
+      return false;
+    }
+  }
+
+  static void fiber_main() {
+    Scheduler& self = *current;
+    self.entry();
+    self.live--;
+    void* unused;
+    self.switch_from(&unused);
+  }
+
+  Mapping slm_memory;
+  void (*entry)() = nullptr;
+  std::vector<char> bound;
+  std::vector<std::pair<const void*, size_t>> variables;
+  /// The first is made now, so that a thread never has to give up on starting it.
+  std::vector<std::unique_ptr<Fiber>> fibers = first_fiber();
+  uint32_t started = 0, live = 0;
+  void* thread_top = nullptr;
+
+  static std::vector<std::unique_ptr<Fiber>> first_fiber() {
+    std::vector<std::unique_ptr<Fiber>> one;
+    one.push_back(std::make_unique<Fiber>(0));
+    return one;
+  }
+};
+
+} // namespace tch_xpu::executor

@@ -1,0 +1,37 @@
+// The conversions of `sycl::vec`.
+#pragma once
+
+#include <tch_xpu/executor/lanes.hpp>
+
+namespace tch_xpu::executor {
+
+/// One element of `vec::convert`, for a `sycl::rounding_mode`. Half and bfloat16 are classes.
+template <class To, auto Mode, class From> TCH_XPU_INLINE To convert_element(From x) {
+  using Modes = decltype(Mode);
+  constexpr bool from_real = std::is_floating_point_v<From> || std::is_class_v<From>;
+  constexpr bool to_real = std::is_floating_point_v<To> || std::is_class_v<To>;
+  using R = std::conditional_t<std::is_same_v<From, double>, double, float>;
+  if constexpr (std::is_same_v<To, bool>) {
+    return x != From(0);
+  } else if constexpr (!from_real) {
+    return static_cast<To>(static_cast<std::conditional_t<std::is_class_v<To>, float, To>>(x));
+  } else if constexpr (!to_real) {
+    const R real = x;
+    return static_cast<To>(Mode == Modes::rte   ? __builtin_elementwise_roundeven(real)
+                           : Mode == Modes::rtp ? __builtin_elementwise_ceil(real)
+                           : Mode == Modes::rtn ? __builtin_elementwise_floor(real)
+                                                : real);
+  } else {
+    const R real = x;
+    const To nearest = static_cast<To>(real);
+    const R got = static_cast<std::conditional_t<std::is_class_v<To>, float, To>>(nearest);
+    const bool up = Mode == Modes::rtp || (Mode == Modes::rtz && real < 0);
+    const bool down = Mode == Modes::rtn || (Mode == Modes::rtz && real > 0);
+    if (!(up && got < real) && !(down && got > real))
+      return nearest;
+    using U = Unsigned<sizeof(To)>;
+    return bits<To>(static_cast<U>(bits<U>(nearest) + (up == (real > 0) ? 1 : -1)));
+  }
+}
+
+} // namespace tch_xpu::executor

@@ -1,0 +1,129 @@
+// SYCL's barriers, group algorithms and sub-group shuffles.
+#pragma once
+
+#include <tch_xpu/executor/spirv/ids.hpp>
+
+namespace tch_xpu::executor {
+
+/// The team of a SPIR-V scope, in which 3 is the sub-group. Its size is never 0: asking for it
+/// shows the build that it matters.
+TCH_XPU_INLINE Team team_of(int scope) {
+  return scope == 3 && sub_group_size() != 0 ? Team::sub_group : Team::group;
+}
+
+template <class T> TCH_XPU_INLINE T& operand(const Slots& all, uint32_t index) {
+  static_assert(sizeof(T) <= sizeof(Slot));
+  return *reinterpret_cast<T*>(all.slots + index);
+}
+
+/// The `value` of the team's work-item number `source`, or the caller's if there is none.
+template <class T> T value_of(Team team, T value, size_t source) {
+  if constexpr (lanes<T> != 0) {
+    return each<Lane<T>>([&](auto x) { return value_of(team, x, source); }, value);
+  } else {
+    const Slots all = collective_slots(team);
+    operand<T>(all, all.own) = value;
+    barrier(team);
+    return source < all.size ? operand<T>(all, source) : value;
+  }
+}
+
+/// A SPIR-V group operation: 0 reduces, 1 is an inclusive scan and 2 an exclusive one.
+template <class T, class F> T combine(int scope, int operation, T value, Lane<T> identity, F f) {
+  if constexpr (lanes<T> != 0) {
+    return each<Lane<T>>([&](auto x) { return combine(scope, operation, x, identity, f); }, value);
+  } else {
+    const Slots all = collective_slots(team_of(scope));
+    operand<T>(all, all.own) = value;
+    if (barrier(team_of(scope)))
+      for (uint32_t i = 1; i < all.size; i++)
+        operand<T>(all, i) = f(operand<T>(all, i - 1), operand<T>(all, i));
+    if (operation == 2)
+      return all.own ? operand<T>(all, all.own - 1) : identity;
+    return operand<T>(all, operation == 0 ? all.size - 1 : all.own);
+  }
+}
+
+} // namespace tch_xpu::executor
+
+TCH_XPU_INLINE void __spirv_ControlBarrier(int scope, int, int) {
+  tch_xpu::executor::barrier(tch_xpu::executor::team_of(scope));
+}
+
+#define TCH_XPU_COMBINE(name, identity, result)                                                    \
+  template <class V> TCH_XPU_INLINE V name(int scope, int operation, V value) {                    \
+    using T = tch_xpu::executor::Lane<V>;                                                          \
+    return tch_xpu::executor::combine(scope, operation, value, static_cast<T>(identity),           \
+                                      [](T a, T b) { return static_cast<T>(result); });            \
+  }
+
+TCH_XPU_COMBINE(__spirv_GroupIAdd, 0, uint64_t(a) + uint64_t(b))
+TCH_XPU_COMBINE(__spirv_GroupFAdd, 0, a + b)
+TCH_XPU_COMBINE(__spirv_GroupIMulKHR, 1, uint64_t(a) * uint64_t(b))
+TCH_XPU_COMBINE(__spirv_GroupFMulKHR, 1, (a * b))
+TCH_XPU_COMBINE(__spirv_GroupSMin, std::numeric_limits<T>::max(), b < a ? b : a)
+TCH_XPU_COMBINE(__spirv_GroupUMin, std::numeric_limits<T>::max(), b < a ? b : a)
+TCH_XPU_COMBINE(__spirv_GroupFMin, __builtin_inff(), __builtin_elementwise_min(a, b))
+TCH_XPU_COMBINE(__spirv_GroupSMax, std::numeric_limits<T>::min(), b > a ? b : a)
+TCH_XPU_COMBINE(__spirv_GroupUMax, 0, b > a ? b : a)
+TCH_XPU_COMBINE(__spirv_GroupFMax, -__builtin_inff(), __builtin_elementwise_max(a, b))
+TCH_XPU_COMBINE(__spirv_GroupBitwiseAndKHR, -1, (a & b))
+TCH_XPU_COMBINE(__spirv_GroupBitwiseOrKHR, 0, a | b)
+TCH_XPU_COMBINE(__spirv_GroupBitwiseXorKHR, 0, a ^ b)
+TCH_XPU_COMBINE(__spirv_GroupLogicalAndKHR, 1, (a && b))
+TCH_XPU_COMBINE(__spirv_GroupLogicalOrKHR, 0, a || b)
+
+#undef TCH_XPU_COMBINE
+
+TCH_XPU_INLINE bool __spirv_GroupAll(int scope, bool value) {
+  return __spirv_GroupLogicalAndKHR(scope, 0, value);
+}
+TCH_XPU_INLINE bool __spirv_GroupAny(int scope, bool value) {
+  return __spirv_GroupLogicalOrKHR(scope, 0, value);
+}
+
+template <class T, class Id> TCH_XPU_INLINE T __spirv_GroupBroadcast(int scope, T value, Id id) {
+  using namespace tch_xpu::executor;
+  size_t source = lane(id, 0), stride = 1;
+  for (int d = 1; d < lanes<Id>; d++) {
+    stride *= worker().grid.local[d - 1];
+    source += lane(id, d) * stride;
+  }
+  return value_of(team_of(scope), value, source);
+}
+
+template <class = void> TCH_XPU_INLINE auto __spirv_GroupNonUniformBallot(int scope, bool value) {
+  const uint32_t own = uint32_t{value} << __spirv_SubgroupLocalInvocationId();
+  return tch_xpu::executor::Vector<uint32_t, 4>{__spirv_GroupBitwiseOrKHR(scope, 0, own), 0, 0, 0};
+}
+
+template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleINTEL(T value, uint32_t source) {
+  return tch_xpu::executor::value_of(tch_xpu::executor::team_of(3), value, source);
+}
+template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleXorINTEL(T value, uint32_t mask) {
+  return __spirv_SubgroupShuffleINTEL(value, __spirv_SubgroupLocalInvocationId() ^ mask);
+}
+// SYCL passes one value as both operands of the shifts, which makes them rotations.
+template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleDownINTEL(T value, T, uint32_t delta) {
+  return __spirv_SubgroupShuffleINTEL(value, (__spirv_SubgroupLocalInvocationId() + delta) %
+                                                 __spirv_SubgroupMaxSize());
+}
+template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleUpINTEL(T value, T, uint32_t delta) {
+  return __spirv_SubgroupShuffleDownINTEL(value, value, -delta);
+}
+
+/// `async_work_group_copy`: the first work-item copies, and the wait is a barrier.
+template <class To, class From, class Event>
+TCH_XPU_INLINE Event __spirv_GroupAsyncCopy(int, To* to, From* from, size_t count, size_t stride,
+                                            Event event) {
+  const bool gathers = tch_xpu::executor::in_slm(to);
+  if (tch_xpu::executor::worker().item.linear == 0)
+    for (size_t i = 0; i < count; i++)
+      to[gathers ? i : i * stride] = from[gathers ? i * stride : i];
+  return event;
+}
+template <class Events> TCH_XPU_INLINE void __spirv_GroupWaitEvents(int scope, int, Events) {
+  __spirv_ControlBarrier(scope, 0, 0);
+}
+
+template <class P> TCH_XPU_INLINE void __spirv_ocl_prefetch(P*, size_t) {}

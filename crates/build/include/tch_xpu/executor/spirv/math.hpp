@@ -1,0 +1,252 @@
+// SYCL's and ESIMD's floating-point functions, for scalars and vectors.
+#pragma once
+
+#include <tch_xpu/executor/lanes.hpp>
+
+namespace tch_xpu::executor {
+
+/// The type in which a function of `V` is computed: half has no arithmetic of its own here.
+template <class V> using Real = std::conditional_t<std::is_same_v<Lane<V>, double>, double, float>;
+
+/// The C library's function `name`, for float and for double.
+#define TCH_XPU_LIBM(name)                                                                         \
+  template <class T, class... Rest> TCH_XPU_INLINE auto c_##name(T x, Rest... rest) {              \
+    if constexpr (std::is_same_v<T, double>)                                                       \
+      return __builtin_##name(x, rest...);                                                         \
+    else                                                                                           \
+      return __builtin_##name##f(x, rest...);                                                      \
+  }
+
+/// 2 to the power of each lane of a vector of floats, within 2 ulp.
+template <class V> TCH_XPU_INLINE V vector_exp2(V x) {
+  using Whole = Like<int32_t, V>;
+  // Both comparisons are false for NaN, which so passes through.
+  x = x < V(-151) ? V(-151) : x;
+  x = x > V(129) ? V(129) : x;
+  // Adding 1.5 * 2^23 leaves the nearest whole number in the low bits.
+  const V shifted = __builtin_elementwise_roundeven(x) + 0x1.8p23f;
+  const Whole n = bits<Whole>(shifted) - 0x4b400000;
+  const V f = x - __builtin_elementwise_roundeven(x);
+  // The Taylor series of e^(f ln 2), for |f| <= 1/2.
+  V p = 1.525273380e-5f;
+  p = __builtin_elementwise_fma(p, f, V(1.540353039e-4f));
+  p = __builtin_elementwise_fma(p, f, V(1.333355815e-3f));
+  p = __builtin_elementwise_fma(p, f, V(9.618129108e-3f));
+  p = __builtin_elementwise_fma(p, f, V(5.550410866e-2f));
+  p = __builtin_elementwise_fma(p, f, V(2.402265070e-1f));
+  p = __builtin_elementwise_fma(p, f, V(6.931471806e-1f));
+  p = __builtin_elementwise_fma(p, f, V(1));
+  // Two factors, since 2^n itself need not be a normal number.
+  const Whole half = n >> 1;
+  return p * bits<V>((half + 127) << 23) * bits<V>((n - half + 127) << 23);
+}
+
+/// sin(pi x), exact at whole numbers.
+TCH_XPU_INLINE double sin_pi(double x) {
+  const double n = __builtin_rint(x), s = __builtin_sin(3.14159265358979323846 * (x - n));
+  return x == n ? 0.0 * x : __builtin_fmod(n, 2) != 0 ? -s : s;
+}
+TCH_XPU_INLINE double cos_pi(double x) {
+  return sin_pi(0.5 - __builtin_fabs(__builtin_remainder(x, 2)));
+}
+
+} // namespace tch_xpu::executor
+
+// ESIMD names the element and the length; the first two template parameters absorb them.
+#define TCH_XPU_FUNCTION(name, ...)                                                                \
+  template <class = void, int = 0, class V, class... Rest>                                         \
+  TCH_XPU_INLINE auto name(V v, Rest... rest) {                                                    \
+    using namespace tch_xpu::executor;                                                             \
+    using R [[maybe_unused]] = Real<V>;                                                            \
+    __VA_ARGS__;                                                                                   \
+  }
+// In `result`, `a`, `b` and `c` are one lane's operands.
+#define TCH_XPU_EACH_AS(T, name, result)                                                           \
+  TCH_XPU_FUNCTION(                                                                                \
+      name, const auto f = [](R a, [[maybe_unused]] R b = 0,                                       \
+                              [[maybe_unused]] R c = 0) { return result; };                        \
+      return each<T>(f, v, rest...))
+#define TCH_XPU_EACH(name, result) TCH_XPU_EACH_AS(Lane<V>, __spirv_ocl_##name, result)
+#define TCH_XPU_FROM_LIBM(name, ...)                                                               \
+  namespace tch_xpu::executor {                                                                    \
+  TCH_XPU_LIBM(name)                                                                               \
+  }                                                                                                \
+  TCH_XPU_EACH(name, c_##name(__VA_ARGS__))
+// These have vector instructions; in `result`, `x` is the whole first operand.
+#define TCH_XPU_WHOLE(name, result)                                                                \
+  TCH_XPU_FUNCTION(__spirv_ocl_##name, const auto x = cast<R>(v); return cast<Lane<V>>(result))
+#define TCH_XPU_ELEMENTWISE(name, builtin)                                                         \
+  TCH_XPU_WHOLE(name, __builtin_elementwise_##builtin(x, cast<R>(rest)...))
+#define TCH_XPU_ALIAS(name, target) TCH_XPU_FUNCTION(name, return target(v, rest...))
+
+TCH_XPU_FROM_LIBM(acos, a)
+TCH_XPU_FROM_LIBM(acosh, a)
+TCH_XPU_FROM_LIBM(asin, a)
+TCH_XPU_FROM_LIBM(asinh, a)
+TCH_XPU_FROM_LIBM(atan, a)
+TCH_XPU_FROM_LIBM(atan2, a, b)
+TCH_XPU_FROM_LIBM(atanh, a)
+TCH_XPU_FROM_LIBM(cbrt, a)
+TCH_XPU_FROM_LIBM(cos, a)
+TCH_XPU_FROM_LIBM(cosh, a)
+TCH_XPU_FROM_LIBM(erf, a)
+TCH_XPU_FROM_LIBM(erfc, a)
+TCH_XPU_FROM_LIBM(exp, a)
+TCH_XPU_FROM_LIBM(exp10, a)
+TCH_XPU_FROM_LIBM(exp2, a)
+TCH_XPU_FROM_LIBM(expm1, a)
+TCH_XPU_FROM_LIBM(fdim, a, b)
+TCH_XPU_FROM_LIBM(fmod, a, b)
+TCH_XPU_FROM_LIBM(hypot, a, b)
+TCH_XPU_FROM_LIBM(lgamma, a)
+TCH_XPU_FROM_LIBM(log, a)
+TCH_XPU_FROM_LIBM(log10, a)
+TCH_XPU_FROM_LIBM(log1p, a)
+TCH_XPU_FROM_LIBM(log2, a)
+TCH_XPU_FROM_LIBM(logb, a)
+TCH_XPU_FROM_LIBM(pow, a, b)
+TCH_XPU_FROM_LIBM(remainder, a, b)
+TCH_XPU_FROM_LIBM(sin, a)
+TCH_XPU_FROM_LIBM(sinh, a)
+TCH_XPU_FROM_LIBM(tan, a)
+TCH_XPU_FROM_LIBM(tanh, a)
+TCH_XPU_FROM_LIBM(tgamma, a)
+
+TCH_XPU_ELEMENTWISE(ceil, ceil)
+TCH_XPU_ELEMENTWISE(copysign, copysign)
+TCH_XPU_ELEMENTWISE(fabs, abs)
+TCH_XPU_ELEMENTWISE(floor, floor)
+TCH_XPU_ELEMENTWISE(fma, fma)
+TCH_XPU_ELEMENTWISE(fmax, max)
+TCH_XPU_ELEMENTWISE(fmax_common, max)
+TCH_XPU_ELEMENTWISE(fmin, min)
+TCH_XPU_ELEMENTWISE(fmin_common, min)
+TCH_XPU_ELEMENTWISE(mad, fma)
+TCH_XPU_ELEMENTWISE(rint, roundeven)
+TCH_XPU_ELEMENTWISE(round, round)
+TCH_XPU_ELEMENTWISE(sqrt, sqrt)
+TCH_XPU_ELEMENTWISE(trunc, trunc)
+TCH_XPU_WHOLE(rsqrt, R(1) / __builtin_elementwise_sqrt(x))
+TCH_XPU_WHOLE(native_recip, R(1) / x)
+TCH_XPU_WHOLE(native_divide, (x / ... / cast<R>(rest)))
+
+TCH_XPU_EACH(acospi, __builtin_acos(a) / 3.14159265358979323846)
+TCH_XPU_EACH(asinpi, __builtin_asin(a) / 3.14159265358979323846)
+TCH_XPU_EACH(atanpi, __builtin_atan(a) / 3.14159265358979323846)
+TCH_XPU_EACH(atan2pi, __builtin_atan2(a, b) / 3.14159265358979323846)
+TCH_XPU_EACH(sinpi, sin_pi(a))
+TCH_XPU_EACH(cospi, cos_pi(a))
+TCH_XPU_EACH(tanpi, sin_pi(a) / cos_pi(a))
+TCH_XPU_EACH(degrees, a * 57.295779513082320877)
+TCH_XPU_EACH(radians, a * 0.017453292519943295769)
+TCH_XPU_EACH(powr, a < 0 ? R(__builtin_nanf("")) : c_pow(a, b))
+TCH_XPU_EACH(sign, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? a : 0)
+TCH_XPU_EACH(step, b < a ? 0 : 1)
+TCH_XPU_EACH(mix, a + (b - a) * c)
+TCH_XPU_EACH(fclamp, __spirv_ocl_fmin(__spirv_ocl_fmax(a, b), c))
+TCH_XPU_EACH(smoothstep, (c = __spirv_ocl_fclamp((c - a) / (b - a), 0, 1), c * c * (3 - 2 * c)))
+TCH_XPU_EACH(maxmag, __builtin_fabs(a) > __builtin_fabs(b)   ? a
+                     : __builtin_fabs(b) > __builtin_fabs(a) ? b
+                                                             : __spirv_ocl_fmax(a, b))
+TCH_XPU_EACH(minmag, __builtin_fabs(a) < __builtin_fabs(b)   ? a
+                     : __builtin_fabs(b) < __builtin_fabs(a) ? b
+                                                             : __spirv_ocl_fmin(a, b))
+TCH_XPU_EACH_AS(int, __spirv_ocl_ilogb, __builtin_ilogb(a))
+
+// The second operand of these is an integer.
+TCH_XPU_FUNCTION(__spirv_ocl_ldexp,
+                 return each<Lane<V>>([](R a, int n) { return __builtin_ldexp(a, n); }, v, rest...))
+TCH_XPU_FUNCTION(__spirv_ocl_pown,
+                 return each<Lane<V>>([](R a, int n) { return __builtin_pow(a, n); }, v, rest...))
+
+template <class V> TCH_XPU_INLINE V __spirv_ocl_nextafter(V from, V to) {
+  using namespace tch_xpu::executor;
+  using T = Lane<V>;
+  using U = Unsigned<sizeof(T)>;
+  const auto next = [](T a, T b) -> T {
+    if (a != a || b != b || a == b)
+      return a != a ? a : b;
+    if (a == 0)
+      return b > 0 ? bits<T>(U(1)) : -bits<T>(U(1));
+    return bits<T>(U(bits<U>(a) + ((a < b) == (a > 0) ? 1 : -1)));
+  };
+  return each<T>(next, from, to);
+}
+
+// These return a second result through a pointer.
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_sincos(V v, P* cosine) {
+  *cosine = __spirv_ocl_cos(v);
+  return __spirv_ocl_sin(v);
+}
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_modf(V v, P* whole) {
+  *whole = __spirv_ocl_trunc(v);
+  return __spirv_ocl_copysign(tch_xpu::executor::choose(v == *whole, V(0), V(v - *whole)), v);
+}
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_frexp(V v, P* exponent) {
+  using namespace tch_xpu::executor;
+  const auto of = [](double a) { return a == 0 || a - a != 0 ? 0 : __builtin_ilogb(a) + 1; };
+  *exponent = each<int>(of, v);
+  return __spirv_ocl_ldexp(v, -each<int>(of, v));
+}
+
+// The hardware's approximations are modelled by functions at least as accurate.
+TCH_XPU_FUNCTION(__spirv_ocl_native_exp2,
+                 if constexpr (lanes<V> == 0) return __spirv_ocl_exp2(v, rest...);
+                 else return cast<Lane<V>>(vector_exp2(cast<float>(v))))
+#define TCH_XPU_APPROXIMATE(name)                                                                  \
+  TCH_XPU_ALIAS(__spirv_ocl_native_##name, __spirv_ocl_##name)                                     \
+  TCH_XPU_ALIAS(__spirv_ocl_half_##name, __spirv_ocl_##name)
+TCH_XPU_APPROXIMATE(cos)
+TCH_XPU_APPROXIMATE(exp)
+TCH_XPU_APPROXIMATE(exp10)
+TCH_XPU_APPROXIMATE(log)
+TCH_XPU_APPROXIMATE(log10)
+TCH_XPU_APPROXIMATE(log2)
+TCH_XPU_APPROXIMATE(powr)
+TCH_XPU_APPROXIMATE(rsqrt)
+TCH_XPU_APPROXIMATE(sin)
+TCH_XPU_APPROXIMATE(sqrt)
+TCH_XPU_APPROXIMATE(tan)
+TCH_XPU_ALIAS(__spirv_ocl_half_exp2, __spirv_ocl_native_exp2)
+TCH_XPU_ALIAS(__spirv_ocl_half_recip, __spirv_ocl_native_recip)
+TCH_XPU_ALIAS(__spirv_ocl_half_divide, __spirv_ocl_native_divide)
+TCH_XPU_ALIAS(__spirv_FRem, __spirv_ocl_fmod)
+
+// A relation gives a bool for scalars, and a byte of all ones or none for each lane of vectors.
+#define TCH_XPU_RELATION(name, holds) TCH_XPU_EACH_AS(Truth<V>, name, (holds) ? -1 : 0)
+namespace tch_xpu::executor {
+template <class V> using Truth = std::conditional_t<lanes<V> == 0, bool, signed char>;
+} // namespace tch_xpu::executor
+TCH_XPU_RELATION(__spirv_FOrdEqual, a == b)
+TCH_XPU_RELATION(__spirv_FUnordNotEqual, a != b)
+TCH_XPU_RELATION(__spirv_FOrdGreaterThan, a > b)
+TCH_XPU_RELATION(__spirv_FOrdGreaterThanEqual, a >= b)
+TCH_XPU_RELATION(__spirv_FOrdLessThan, a < b)
+TCH_XPU_RELATION(__spirv_FOrdLessThanEqual, a <= b)
+TCH_XPU_RELATION(__spirv_FOrdNotEqual, __builtin_islessgreater(a, b))
+TCH_XPU_RELATION(__spirv_Ordered, !__builtin_isunordered(a, b))
+TCH_XPU_RELATION(__spirv_Unordered, __builtin_isunordered(a, b))
+TCH_XPU_RELATION(__spirv_IsFinite, __builtin_isfinite(a))
+TCH_XPU_RELATION(__spirv_IsInf, __builtin_isinf(a))
+TCH_XPU_RELATION(__spirv_IsNan, __builtin_isnan(a))
+TCH_XPU_RELATION(__spirv_IsNormal, __builtin_isnormal(static_cast<Lane<V>>(a)))
+TCH_XPU_RELATION(__spirv_SignBitSet, __builtin_signbit(a))
+
+template <class V> TCH_XPU_INLINE auto __spirv_Dot(V a, V b) {
+  using namespace tch_xpu::executor;
+  Real<V> sum = 0;
+  for (int i = 0; i < (lanes<V> ? lanes<V> : 1); i++)
+    sum += Real<V>(lane(a, i)) * Real<V>(lane(b, i));
+  return static_cast<Lane<V>>(sum);
+}
+
+#undef TCH_XPU_RELATION
+#undef TCH_XPU_APPROXIMATE
+#undef TCH_XPU_ALIAS
+#undef TCH_XPU_ELEMENTWISE
+#undef TCH_XPU_WHOLE
+#undef TCH_XPU_FROM_LIBM
+#undef TCH_XPU_EACH
+#undef TCH_XPU_EACH_AS
+#undef TCH_XPU_FUNCTION
+#undef TCH_XPU_LIBM

@@ -1,0 +1,147 @@
+// What kernels, dispatchers and the executor's runtime share. Plain C++: it names nothing of SYCL.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __SYCL_DEVICE_ONLY__
+#define TCH_XPU_RUNTIME                                                                            \
+  __attribute__((sycl_device, sycl_explicit_simd, visibility("hidden"), nothrow))
+#define TCH_XPU_ENTRY __attribute__((sycl_device, visibility("hidden")))
+#else
+#define TCH_XPU_ENTRY TCH_XPU_RUNTIME
+#define TCH_XPU_RUNTIME __attribute__((visibility("hidden")))
+#endif
+
+// Without debug information of its own, inlined code takes the source line of its caller.
+#define TCH_XPU_INLINE inline __attribute__((always_inline, nodebug))
+
+namespace tch_xpu::executor {
+
+#ifdef TCH_XPU_CHECKED
+inline constexpr bool checked = true;
+#else
+inline constexpr bool checked = false;
+#endif
+
+/// The most work-items in a work-group, as on Intel's GPUs.
+inline constexpr uint32_t max_group_size = 1024;
+/// The most shared local memory (SLM) that a work-group may have, as on Xe2.
+inline constexpr uint32_t max_slm_bytes = 128 << 10;
+/// SLM offsets wrap here, so that a stray one cannot reach other memory.
+inline constexpr uint32_t slm_window = 1 << 20;
+
+/// The index space of a launch. Dimension 0 varies fastest: the reverse of SYCL's order.
+struct Grid {
+  int dimensions = 1;
+  /// False for a plain range, whose work-items are each a group of their own.
+  bool has_groups = false;
+  size_t global[3] = {1, 1, 1};
+  size_t local[3] = {1, 1, 1};
+  size_t groups[3] = {1, 1, 1};
+  size_t offset[3] = {0, 0, 0};
+  uint32_t group_size = 1;
+  uint32_t sub_group_size = 16;
+};
+
+/// The running work-item, which is saved and restored with its fiber.
+struct Item {
+  uint32_t linear;
+  uint32_t local[3];
+  /// The end of the SLM that this work-item has set aside.
+  uint32_t slm_top;
+  uint32_t named_barriers;
+};
+
+/// One thread's share of a launch.
+struct Worker {
+  Grid grid;
+  /// The kernel's function object, with its accessors bound.
+  const void* functor;
+  char* slm;
+  /// The SLM taken by local accessors.
+  uint32_t slm_reserved;
+  size_t group[3];
+  /// The running group, and the end of the run of groups that this thread has claimed.
+  size_t group_linear, group_end;
+  uint32_t next_item;
+  /// The group has state in the scheduler, which must therefore see it end.
+  bool scheduled;
+  Item item;
+};
+
+/// Derives `worker.group` from `worker.group_linear`.
+template <int Dimensions> TCH_XPU_INLINE void locate_group(Worker& worker) {
+  size_t rest = worker.group_linear;
+  for (int d = 0; d + 1 < Dimensions; d++) {
+    worker.group[d] = rest % worker.grid.groups[d];
+    rest /= worker.grid.groups[d];
+  }
+  worker.group[Dimensions - 1] = rest;
+}
+
+/// Names a kernel's entry point, which the kernel pass defines and the dispatcher pass calls.
+template <uint64_t Id> struct Entry {
+  friend TCH_XPU_ENTRY void enter(Entry);
+};
+
+/// The work-items that take part in a barrier or a collective.
+enum class Team : uint8_t { group, sub_group };
+
+/// One work-item's operand of a collective.
+struct alignas(16) Slot {
+  char bytes[16];
+};
+
+/// The operands of a collective, in the order of the team's work-items.
+struct Slots {
+  Slot* slots;
+  uint32_t size, own;
+};
+
+/// A 2-D surface, with its extents decoded.
+struct Surface {
+  char* base;
+  uint32_t width_bytes, height, pitch;
+};
+
+/// The calling thread's worker.
+TCH_XPU_RUNTIME __attribute__((const)) Worker& worker();
+/// Kernels reach the size through this, which tells the build that they care about it.
+TCH_XPU_RUNTIME __attribute__((const)) uint32_t sub_group_size();
+/// Abandons the launch, which ends in an exception with this text.
+[[noreturn]] TCH_XPU_RUNTIME void fail(const char* reason);
+/// Lets the group's other work-items run now and then, in case the caller spins on one of them.
+TCH_XPU_RUNTIME void poll();
+
+/// Waits for the team. Returns true in the work-item that came last, before any other goes on.
+TCH_XPU_RUNTIME bool barrier(Team team);
+TCH_XPU_RUNTIME void barrier_signal();
+TCH_XPU_RUNTIME void barrier_wait();
+TCH_XPU_RUNTIME void named_signal(uint32_t id, bool produces, bool consumes, uint32_t producers,
+                                  uint32_t consumers);
+TCH_XPU_RUNTIME void named_wait(uint32_t id);
+/// Where the team leaves its operands before its next barrier; they last until the one after.
+TCH_XPU_RUNTIME Slots collective_slots(Team team);
+/// Exchanges `bytes` bytes with the other work-item of a fused pair: `both` gets the even one's
+/// and then the odd one's.
+TCH_XPU_RUNTIME void share_with_pair(void* both, const void* own, uint32_t bytes);
+/// The SLM of a variable with work-group scope, whose address is `key`.
+TCH_XPU_RUNTIME void* group_variable(const void* key, size_t bytes, size_t alignment);
+TCH_XPU_RUNTIME uint64_t clock_ticks();
+
+// Checked mode performs these accesses itself, so that it can leave out a faulty one.
+TCH_XPU_RUNTIME void checked_load(void* to, const void* address, size_t bytes, size_t alignment);
+TCH_XPU_RUNTIME void checked_store(void* address, const void* from, size_t bytes, size_t alignment);
+/// An atomic reads and writes the location through these. Checked mode has one thread, so nothing
+/// comes between them.
+TCH_XPU_RUNTIME void checked_atomic_load(void* to, const void* address, size_t bytes, bool writes);
+TCH_XPU_RUNTIME void checked_atomic_store(void* address, const void* from, size_t bytes);
+/// Checks the hardware's rules for a surface. Returns the byte that reads past its edge give.
+TCH_XPU_RUNTIME uint8_t checked_surface(const Surface& surface, int x, uint32_t element_bytes);
+/// Ends the launch: a region reaches to the byte `end` of a `simd` object of `size` bytes.
+TCH_XPU_RUNTIME void checked_region(size_t end, size_t size);
+/// Starts a work-item of a plain range.
+TCH_XPU_RUNTIME void checked_next_item();
+
+} // namespace tch_xpu::executor

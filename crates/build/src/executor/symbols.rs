@@ -1,0 +1,216 @@
+//! The symbols of kernel code.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use object::{Object, ObjectSymbol};
+
+use crate::cache::Artifact;
+use crate::error::{Error, OnFile, Result};
+
+/// The ESIMD intrinsics that the executor cannot model, and what a kernel's author knows them as.
+pub(super) const UNSUPPORTED: &[(&[&str], &str)] = &[
+    (
+        &[
+            "__esimd_raw_send2",
+            "__esimd_raw_send2_noresult",
+            "__esimd_raw_sends2",
+            "__esimd_raw_sends2_noresult",
+        ],
+        "raw_send, whose message only the hardware understands",
+    ),
+    (
+        &["__esimd_media_ld", "__esimd_media_st"],
+        "media block access to images",
+    ),
+    (
+        &[
+            "__esimd_get_surface_index",
+            "__esimd_lsc_load_bti",
+            "__esimd_lsc_load_merge_bti",
+            "__esimd_lsc_prefetch_bti",
+            "__esimd_lsc_store_bti",
+            "__esimd_lsc_xatomic_bti_0",
+            "__esimd_lsc_xatomic_bti_1",
+            "__esimd_lsc_xatomic_bti_2",
+            "__esimd_oword_ld",
+            "__esimd_oword_ld_unaligned",
+            "__esimd_oword_st",
+            "__spirv_ConvertPtrToU",
+        ],
+        "stateful access through a surface index",
+    ),
+    (
+        &["__esimd_lane_id", "__esimd_linearize", "__esimd_reduce"],
+        "an intrinsic that has no public interface or specification",
+    ),
+];
+
+/// How the names of the compiler's built-ins and device libraries begin.
+const BUILT_IN: &[&str] = &["__esimd_", "__spirv_", "__sycl_", "__devicelib_", "__imf_"];
+
+/// What would end the process, and the runtime's function that ends only the launch.
+const TRAPS: &[(&str, &str)] = &[
+    ("__assert_fail", "tch_xpu_assert_fail"),
+    (
+        "__ubsan_handle_divrem_overflow_abort",
+        "tch_xpu_division_trap",
+    ),
+];
+
+/// The entry points, which the dispatchers name: `tch_xpu::executor::enter`.
+const ENTRY_POINT: &str = "_ZN7tch_xpu8executor5enterE";
+
+/// `tch_xpu::executor::sub_group_size()`.
+const SUB_GROUP_SIZE: &str = "_ZN7tch_xpu8executor14sub_group_sizeEv";
+
+pub(super) struct Symbols {
+    defined: BTreeSet<String>,
+    /// For each object.
+    undefined: Vec<Vec<String>>,
+}
+
+impl Symbols {
+    pub fn read(objects: &[Artifact]) -> Result<Self> {
+        let (mut defined, mut undefined) = (BTreeSet::new(), Vec::new());
+        for Artifact { path, .. } in objects {
+            let bytes = fs::read(path).on("read", path)?;
+            let file = object::File::parse(&*bytes).map_err(|error| {
+                Error::Invalid(format!(
+                    "the CPU executor needs machine code, so no -flto or -emit-llvm: {error}"
+                ))
+            })?;
+            let names = |wanted: bool| {
+                let globals = file.symbols().filter(|symbol| symbol.is_global());
+                let chosen = globals.filter(move |symbol| symbol.is_undefined() == wanted);
+                chosen.filter_map(|symbol| symbol.name().ok().map(str::to_owned))
+            };
+            defined.extend(names(false));
+            undefined.push(names(true).collect());
+        }
+        Ok(Self { defined, undefined })
+    }
+
+    /// What any of the objects needs from elsewhere.
+    pub fn needed(&self) -> impl Iterator<Item = &str> {
+        self.undefined.iter().flatten().map(String::as_str)
+    }
+
+    /// Whether the size of a sub-group matters to the object number `index`.
+    pub fn uses_sub_groups(&self, index: usize) -> bool {
+        let symbols = &self.undefined[index];
+        symbols.iter().any(|symbol| symbol == SUB_GROUP_SIZE)
+    }
+
+    /// Fails if a kernel calls a built-in that the executor does not define.
+    pub fn check(&self, sources: &[PathBuf]) -> Result<()> {
+        let mut problems = BTreeSet::new();
+        for (source, symbols) in sources.iter().zip(&self.undefined) {
+            for name in symbols.iter().filter_map(|symbol| built_in(symbol)) {
+                let known = UNSUPPORTED.iter().find(|(names, _)| names.contains(&name));
+                let what = known.map_or("a built-in of the GPU's compiler", |(_, what)| what);
+                problems.insert(format!(
+                    "{}: error: the CPU executor cannot model {what} (`{name}`)\n",
+                    source.display()
+                ));
+            }
+        }
+        if problems.is_empty() {
+            return Ok(());
+        }
+        Err(Error::toolchain(
+            problems.into_iter().collect::<String>().trim_end(),
+            "do without it, or build for GPU targets alone, with `.cpu(false)`",
+        ))
+    }
+
+    /// A list for `objcopy --redefine-syms`. An inline function has one name in both passes, but
+    /// other instructions and often another body, so the linker must not take one for the other.
+    pub fn renames(&self) -> String {
+        let own = self.defined.iter();
+        let own = own.filter(|name| !name.starts_with(ENTRY_POINT));
+        own.map(|name| format!("{name} {name}.kernel\n"))
+            .chain(TRAPS.iter().map(|(old, new)| format!("{old} {new}\n")))
+            .collect()
+    }
+}
+
+/// The name of the built-in that a symbol stands for. A global function's mangled name is `_Z`,
+/// the length of its name, the name, and its parameters.
+fn built_in(symbol: &str) -> Option<&str> {
+    let name = match symbol.strip_prefix("_Z") {
+        Some(rest) => {
+            let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+            rest.get(..length.parse().ok()?)?
+        }
+        None => symbol,
+    };
+    let name = name.trim_start_matches("__displaced");
+    let reserved = BUILT_IN.iter().any(|prefix| name.starts_with(prefix));
+    reserved.then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::files;
+    use crate::toolchain::Compiler;
+
+    /// The `__esimd_` and `__spirv_` words of the files under `dir`, outside comments.
+    fn intrinsics(dir: &Path, names: &mut BTreeSet<String>) {
+        for path in files::list(dir) {
+            if path.is_dir() {
+                intrinsics(&path, names);
+                continue;
+            }
+            for line in fs::read_to_string(&path).unwrap().lines() {
+                let code = line.split("//").next().unwrap();
+                let words = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+                let words =
+                    words.filter(|w| w.starts_with("__esimd_") || w.starts_with("__spirv_"));
+                names.extend(words.map(str::to_owned));
+            }
+        }
+    }
+
+    #[test]
+    fn every_intrinsic_of_the_headers_is_implemented_or_declared_unsupported() {
+        let include = Compiler::find()
+            .unwrap()
+            .root
+            .join("include/sycl/ext/intel");
+        let (mut intel, mut ours) = (BTreeSet::new(), BTreeSet::new());
+        intrinsics(&include.join("esimd"), &mut intel);
+        intrinsics(&include.join("experimental/esimd"), &mut intel);
+        assert!(intel.len() > 140, "only {} were found", intel.len());
+        let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("include/tch_xpu/executor");
+        intrinsics(&own, &mut ours);
+        // A macro pastes these names together from the word in its first argument.
+        let math = fs::read_to_string(own.join("spirv/math.hpp")).unwrap();
+        let pasted = ["TCH_XPU_APPROXIMATE(", "TCH_XPU_WHOLE(native_"];
+        for rest in pasted.iter().flat_map(|head| math.split(head).skip(1)) {
+            let word = rest.split([',', ')']).next().unwrap();
+            ours.insert(format!("__spirv_ocl_native_{word}"));
+        }
+        let unsupported: Vec<_> = UNSUPPORTED.iter().flat_map(|(names, _)| *names).collect();
+        let no_intrinsics = [
+            "__esimd_",
+            "__esimd_abs_common_internal",
+            "__esimd_dbg_print",
+            "__esimd_void_t",
+        ];
+        intel.retain(|name| !no_intrinsics.contains(&name.as_str()));
+        for name in &intel {
+            let declared = unsupported.contains(&&name.as_str());
+            assert_ne!(ours.contains(name), declared, "{name}: both or neither");
+        }
+        let stale: Vec<_> = unsupported
+            .iter()
+            .filter(|n| !intel.contains(***n))
+            .collect();
+        assert!(stale.is_empty(), "not in the headers: {stale:?}");
+    }
+}
