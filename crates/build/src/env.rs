@@ -35,6 +35,8 @@ impl Host {
 pub(crate) struct Env {
     pub host: Host,
     pub cwd: PathBuf,
+    /// Where `/opt` and `/usr` are.
+    pub system_root: PathBuf,
     vars: BTreeMap<OsString, OsString>,
 }
 
@@ -54,6 +56,7 @@ impl Env {
         Self {
             host,
             cwd,
+            system_root: "/".into(),
             vars: BTreeMap::new(),
         }
     }

@@ -32,6 +32,8 @@ mod jobs;
 mod kernels;
 mod pipeline;
 mod targets;
+#[cfg(all(test, unix))]
+mod tests;
 pub mod toolchain;
 
 pub use error::{Error, Result};

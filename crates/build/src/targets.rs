@@ -115,7 +115,12 @@ fn unnamed(env: &Env, ocloc: Option<&Ocloc>, warn: &mut impl FnMut(String)) -> R
             split(&[list]).map_err(|error| Error::Invalid(format!("{ARCH_LIST}: {error}")))?
         }
         None => {
-            let mut names = native(env).unwrap_or_else(|_| DEFAULT_GPUS.map(String::from).to_vec());
+            let mut names = match native(env) {
+                Err(_) if env.get(gpu::FORCE_GMDID).is_none() => {
+                    DEFAULT_GPUS.map(String::from).to_vec()
+                }
+                other => other?,
+            };
             // Nobody asked for these, so an ocloc that is too old for one is no reason to fail.
             names.retain(|name| {
                 let old = ocloc.filter(|ocloc| ocloc.ids(name).is_empty());

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 
 use tch_xpu_abi::gpu::{self, Detection};
 use tch_xpu_build::toolchain::{self, Compiler, Libtorch, Ocloc, RuntimeFile, SyclRuntime};
@@ -112,6 +113,7 @@ fn check_runtime(
         )?,
         Err(error) => findings.error("runtime", error)?,
     }
+    check_dll_folder(findings, "runtime", &file.path.with_file_name(""))?;
     // The system takes the first file with the name it wants, so later ones do no harm.
     let is_same = |other: &RuntimeFile| {
         fs::canonicalize(&other.path).ok() == fs::canonicalize(&file.path).ok()
@@ -141,6 +143,21 @@ fn check_runtime(
     Ok(())
 }
 
+/// A Windows program has no run path: it finds DLLs through PATH, or does not start.
+fn check_dll_folder(
+    findings: &mut Findings<impl Write>,
+    subject: &str,
+    dir: &Path,
+) -> io::Result<()> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_dir = |entry| fs::canonicalize(entry).ok() == fs::canonicalize(dir).ok();
+    if !cfg!(windows) || std::env::split_paths(&path).any(is_dir) {
+        return Ok(());
+    }
+    let fix = format!("add {} to PATH", dir.display());
+    findings.warning(subject, "programs will not find its DLLs".to_owned(), &fix)
+}
+
 fn check_libtorch(findings: &mut Findings<impl Write>) -> io::Result<Option<Libtorch>> {
     let checked = Libtorch::find().and_then(|libtorch| libtorch.check_abi().map(|()| libtorch));
     let Some(libtorch) = findings.found("libtorch", checked)? else {
@@ -160,6 +177,7 @@ fn check_libtorch(findings: &mut Findings<impl Write>) -> io::Result<Option<Libt
         "libtorch",
         format!("{version}{tch}, {xpu}, {}", libtorch.lib_dir.display()),
     )?;
+    check_dll_folder(findings, "libtorch", &libtorch.lib_dir)?;
     Ok(Some(libtorch))
 }
 

@@ -12,7 +12,7 @@ use super::{Artifact, Step, depfile, headers, mark_used};
 use crate::error::{OnFile, Result};
 use crate::files;
 
-const INDEX: &str = "entry.json";
+pub(super) const INDEX: &str = "entry.json";
 
 /// Paths are in their [`Step::portable`] form.
 #[derive(Serialize, Deserialize)]

@@ -137,11 +137,17 @@ impl Cache {
         let entries = shelf("steps")
             .into_iter()
             .flat_map(|step| files::list(&step));
-        let kept = entries
-            .chain(shelf("steps"))
-            .chain(shelf("files"))
+        let (reusable, single_use): (Vec<_>, Vec<_>) =
+            entries.partition(|dir| dir.join(entry::INDEX).exists());
+        let kept = [reusable, shelf("steps"), shelf("files")]
+            .concat()
+            .into_iter()
             .map(|dir| (dir, KEEP_UNUSED));
-        for (dir, limit) in kept.chain(shelf("work").into_iter().map(|dir| (dir, DAY))) {
+        let left = [single_use, shelf("work")]
+            .concat()
+            .into_iter()
+            .map(|dir| (dir, DAY));
+        for (dir, limit) in kept.chain(left) {
             if dir.is_dir() && unused_for(&dir, limit) {
                 // Whatever stays is tried again tomorrow.
                 let _ = fs::remove_dir_all(dir);

@@ -30,7 +30,7 @@ pub(crate) struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub(super) fn new(kernels: &'a Kernels, mut env: Env) -> Result<Self> {
+    pub fn new(kernels: &'a Kernels, mut env: Env) -> Result<Self> {
         let grf = kernels.grf.as_deref().map(str::parse).transpose()?;
         let names = kernels.targets.as_deref().map(targets::split).transpose()?;
         let sources = sources(kernels, &env)?;

@@ -21,7 +21,7 @@ pub(crate) struct Objects {
     pub link_flags: Vec<String>,
 }
 
-pub(super) fn link(
+pub(crate) fn link(
     build: &Build,
     kind: ImageKind,
     objects: &Objects,
@@ -43,7 +43,8 @@ pub(super) fn link(
                 .into_iter()
                 .map(|name| format!("-Wl,/EXPORT:{name}"));
             step.path("-L", &build.compiler.root.join("lib"))
-                .arg("-Wl,/INCREMENTAL:NO")
+                // The objects ask for the shared C runtime, and the driver would add the static one.
+                .args(["-nostartfiles", "-Wl,/INCREMENTAL:NO"])
                 .args(exports)
         }
     };
@@ -58,8 +59,12 @@ pub(super) fn link(
         .always_run(!flags.is_empty())
         .args(flags)
         .args(&objects.link_flags);
+    let sycl = match host {
+        Host::Linux => "-lsycl".to_owned(),
+        Host::Windows => format!("-lsycl{}", build.compiler.runtime.major),
+    };
     build.run(
-        step.args(["-lsycl", "-lsycl-devicelib-host"])
+        step.args([&sycl, "-lsycl-devicelib-host"])
             .output("-o", &host.library("image")),
     )
 }

@@ -6,7 +6,7 @@
 
 mod context;
 mod gpu;
-mod link;
+pub(crate) mod link;
 
 use std::fs;
 use std::path::Path;

@@ -65,7 +65,7 @@ impl Libtorch {
             None => (env
                 .paths("DEP_TCH_XPU_RPATH")
                 .into_iter()
-                .chain(["/usr/lib".into()]))
+                .chain([env.system_root.join("usr/lib")]))
             .find(|dir| has(dir, "torch_cpu"))
             .ok_or_else(|| missing("neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set".into()))?,
         };

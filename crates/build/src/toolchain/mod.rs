@@ -50,7 +50,7 @@ fn prefixes(env: &Env, component: &str) -> Vec<PathBuf> {
         .flat_map(|root| versions(root, component));
     let defaults = match env.host {
         Host::Linux => [
-            Some("/opt/intel/oneapi".into()),
+            Some(env.system_root.join("opt/intel/oneapi")),
             env.path("HOME").map(|home| home.join("intel/oneapi")),
         ],
         Host::Windows => ["ProgramFiles(x86)", "ProgramFiles"]

@@ -1,0 +1,166 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use tch_xpu_abi::library::{ImageKind, LibraryFile, Want};
+use tch_xpu_build::toolchain::Compiler;
+
+use super::*;
+
+#[test]
+fn one_file_holds_three_images_that_survive_strip() {
+    let dir = folder();
+    let path = dir.path().join("libfill.so");
+    let source = dir.path().join("fill é.cpp");
+    fs::write(&source, include_str!("../kernels/fill.cpp")).unwrap();
+    let mut build = tch_xpu("build");
+    exits(
+        0,
+        build
+            .arg(&source)
+            .args(["--target", "cpu,spirv", "--check", "-DVALUE=7", "-o"])
+            .arg(&path),
+    );
+    assert_has(
+        &fs::read_to_string(dir.path().join("compile_commands.json")).unwrap(),
+        &["-DVALUE=7"],
+    );
+    let again = exits(0, &mut build).err;
+    assert!(
+        again.starts_with("wrote ") && again.ends_with("from the cache\n"),
+        "{again}"
+    );
+
+    exits(0, Command::new("strip").arg(&path));
+    let bytes = fs::read(&path).unwrap();
+    let library = LibraryFile::parse(&bytes).unwrap();
+    let kinds = [
+        (Want::Gpu(None), ImageKind::Gpu),
+        (Want::Cpu, ImageKind::Cpu),
+        (Want::Checked, ImageKind::Checked),
+    ];
+    for (want, kind) in kinds {
+        let image = library.select(want).unwrap();
+        assert_eq!((image.kind, image.outer), (kind, kind == ImageKind::Gpu));
+        assert!(image.exports.contains(&"fill".to_owned()));
+        assert_has(
+            &String::from_utf8_lossy(image.manifest),
+            &["fill(y: Out<f32, [n]>"],
+        );
+        assert_eq!(image.compiler, Some(Compiler::find().unwrap().version));
+        // These come with the compiler, and a user's machine may not have them.
+        let intel = ["libsvml", "libirng", "libimf", "libintlc"];
+        assert!(
+            !image
+                .needed
+                .iter()
+                .any(|name| intel.iter().any(|intel| name.starts_with(intel)))
+        );
+    }
+}
+
+#[test]
+fn wrong_targets_are_errors_that_write_nothing() {
+    let dir = folder();
+    for (target, advice) in [
+        ("b580", "did you mean `bmg`"),
+        ("", "empty"),
+        (",", "empty"),
+    ] {
+        let arguments = ["tests/kernels/fill.cpp", "--target", target, "-o"];
+        let run = exits(
+            1,
+            tch_xpu("build")
+                .args(arguments)
+                .arg(dir.path().join("lib.so")),
+        );
+        assert_has(&run.err, &[advice]);
+    }
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+}
+
+#[test]
+fn a_compile_error_arrives_with_its_line() {
+    let dir = folder();
+    fs::write(dir.path().join("bad.cpp"), "\nint broken = undeclared;").unwrap();
+    let run = exits(
+        1,
+        tch_xpu("build")
+            .current_dir(&dir)
+            .args(["bad.cpp", "-t", "spirv", "-o", "lib.so"]),
+    );
+    assert_has(
+        &run.err,
+        &[
+            "bad.cpp:2:14: error: use of undeclared identifier",
+            "int broken = undeclared;",
+        ],
+    );
+    assert!(!dir.path().join("lib.so").exists());
+}
+
+/// The stand-in compiler of tch-xpu-build's tests stalls with its object half written.
+#[test]
+fn a_killed_build_leaves_nothing_that_the_next_one_trusts() {
+    let dir = folder();
+    let place = |path: &str| dir.path().join(path);
+    let real = Compiler::find().unwrap();
+    fs::create_dir(place("bin")).unwrap();
+    let fake = concat!(env!("CARGO_MANIFEST_DIR"), "/../build/tests/fake/icpx");
+    std::os::unix::fs::symlink(fake, place("bin/icpx")).unwrap();
+    std::os::unix::fs::symlink(real.root.join("include"), place("include")).unwrap();
+    fs::write(
+        place("banner"),
+        format!("Intel(R) oneAPI DPC++/C++ Compiler {}", real.version),
+    )
+    .unwrap();
+    fs::write(place("a.cpp"), "extern \"C\" void whole() {}").unwrap();
+    fs::write(
+        place("hook"),
+        "truncate -s 100 \"$TMPDIR\"/out/*.o; echo stalled >pipe; sleep 600",
+    )
+    .unwrap();
+    exits(0, Command::new("mkfifo").arg(place("pipe")));
+    let build = || {
+        let mut command = tch_xpu("build");
+        command
+            .current_dir(&dir)
+            .args(["a.cpp", "-t", "spirv", "-o", "lib.so"]);
+        command
+            .env("TCH_XPU_ICPX", place("bin/icpx"))
+            .env("TCH_XPU_CACHE", place("cache"));
+        command
+    };
+
+    // Opened for writing too, so that a build that fails early can be reported through it.
+    let pipe = fs::File::options()
+        .read(true)
+        .write(true)
+        .open(place("pipe"))
+        .unwrap();
+    let mut child = build()
+        .env("FAKE_HOOK", "hook")
+        .process_group(0)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let (group, mut ended) = (format!("-{}", child.id()), pipe.try_clone().unwrap());
+    let waiter = std::thread::spawn(move || writeln!(ended, "{:?}", child.wait()).unwrap());
+    assert_eq!(
+        BufReader::new(pipe).lines().next().unwrap().unwrap(),
+        "stalled"
+    );
+    exits(
+        0,
+        Command::new("bash").args(["-c", "kill -KILL -- \"$0\"", &group]),
+    );
+    waiter.join().unwrap();
+    assert!(!place("lib.so").exists());
+
+    assert_has(&exits(0, &mut build()).err, &["compiling a.cpp"]);
+    assert_has(
+        &exits(0, tch_xpu("inspect").arg(place("lib.so"))).out,
+        &["whole"],
+    );
+}

@@ -1,0 +1,73 @@
+//! What `new` writes. `tests/new-crate.sh` also builds and runs it.
+
+use std::fs;
+
+use super::*;
+
+fn manifest(dir: &Path) -> toml::Table {
+    fs::read_to_string(dir.join("Cargo.toml"))
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+#[test]
+fn the_crate_is_named_after_its_folder_and_depends_on_this_checkout() {
+    let dir = folder();
+    let new = dir.path().join("a/Démo kernels");
+    exits(0, tch_xpu("new").arg(&new));
+    let manifest = manifest(&new);
+    assert_eq!(manifest["package"]["name"].as_str(), Some("demo-kernels"));
+    let checkout = Path::new(
+        manifest["dependencies"]["tch-xpu"]["path"]
+            .as_str()
+            .unwrap(),
+    );
+    assert_eq!(
+        checkout.join("crates/cli"),
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+    );
+    assert_has(
+        &fs::read_to_string(new.join("tests/scale.rs")).unwrap(),
+        &["use demo_kernels::"],
+    );
+}
+
+#[test]
+fn a_source_stays_text() {
+    let dir = folder();
+    let url = "file:///a \"b\"\\@name@ é\n[evil]";
+    exits(
+        0,
+        tch_xpu("new")
+            .current_dir(&dir)
+            .args([".", "--name", "My_crate", "--git", url]),
+    );
+    let manifest = manifest(dir.path());
+    assert_eq!(manifest["package"]["name"].as_str(), Some("My_crate"));
+    assert_eq!(
+        manifest["build-dependencies"]["tch-xpu-build"]["git"].as_str(),
+        Some(url)
+    );
+}
+
+#[test]
+fn refusals_touch_nothing() {
+    let dir = folder();
+    fs::write(dir.path().join("mine"), "kept").unwrap();
+    for (arguments, reason) in [
+        (&["."][..], "not an empty folder"),
+        (&["mine"], "not an empty folder"),
+        (&["3d"], "--name"),
+        (&["test"], "--name"),
+        (&["fine", "--name", "a\"b"], "--name"),
+        (&["fine", "--path", "."], "not a checkout"),
+    ] {
+        assert_has(
+            &exits(1, tch_xpu("new").current_dir(&dir).args(arguments)).err,
+            &[reason],
+        );
+    }
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(dir.path().join("mine")).unwrap(), "kept");
+}
