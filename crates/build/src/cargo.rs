@@ -54,7 +54,9 @@ pub(crate) fn build(kernels: &Kernels, env: Env) -> Result<(Built, Vec<String>)>
         )));
     }
     let mut kernels = kernels.clone();
-    kernels.cpu.get_or_insert(true);
+    if env.host.has_executor() {
+        kernels.cpu.get_or_insert(true);
+    }
     kernels
         .compile_commands
         .get_or_insert_with(|| target_dir(&out_dir).join("compile_commands.json"));

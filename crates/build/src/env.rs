@@ -13,6 +13,11 @@ pub(crate) enum Host {
 }
 
 impl Host {
+    /// Whether the CPU executor works here, so that builds include it unasked.
+    pub fn has_executor(self) -> bool {
+        self == Self::Linux
+    }
+
     /// The file name of a program.
     pub fn program(self, name: &str) -> String {
         match self {

@@ -155,7 +155,7 @@ impl Kernels {
     }
 
     /// Adds or leaves out the build for the CPU executor, whatever the targets say.
-    /// [`compile`](Self::compile) adds it unless told otherwise.
+    /// [`compile`](Self::compile) adds it unless told otherwise, except on Windows, which has none.
     pub fn cpu(&mut self, enabled: bool) -> &mut Self {
         self.cpu = Some(enabled);
         self

@@ -135,7 +135,8 @@ fn unnamed(env: &Env, ocloc: Option<&Ocloc>, warn: &mut impl FnMut(String)) -> R
             names
         }
     };
-    names.extend([SPIRV, CPU].map(String::from));
+    names.push(SPIRV.to_owned());
+    names.extend(env.host.has_executor().then(|| CPU.to_owned()));
     Ok(names)
 }
 

@@ -154,3 +154,16 @@ fn the_runtime_of_a_wheel_is_under_library() {
         [library.join("include"), library.join("include/sycl")]
     );
 }
+
+#[test]
+fn a_build_script_gets_no_executor_and_no_run_path() {
+    let mut machine = machine();
+    machine.set("OUT_DIR", "out");
+    machine.set("DEP_TCH_XPU_RPATH", "torch/lib");
+    machine.env.set("TORCH_XPU_ARCH_LIST", "bmg");
+    let mut kernels = Kernels::new("norms");
+    let (built, lines) = crate::cargo::build(kernels.file("a.cpp"), machine.env.clone()).unwrap();
+    assert_eq!(built.targets, ["bmg", "spirv"]);
+    assert_eq!(built.path, machine.root.join("out/norms.dll"));
+    assert!(!lines.concat().contains("rpath"));
+}

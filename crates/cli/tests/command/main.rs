@@ -83,12 +83,11 @@ fn ocloc() -> Option<Ocloc> {
             "there is no ocloc"
         );
         let test = std::thread::current();
-        writeln!(
-            std::io::stderr(),
-            "\n!! NOT TESTED, as there is no ocloc: {}",
+        let note = format!(
+            "\n!! NOT TESTED, as there is no ocloc: {}\n",
             test.name().unwrap()
-        )
-        .unwrap();
+        );
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
     }
     ocloc
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use tch_xpu_build::toolchain::Libtorch;
+
 use super::*;
 
 fn manifest(dir: &Path) -> toml::Table {
@@ -18,6 +20,9 @@ fn the_crate_is_named_after_its_folder_and_depends_on_this_checkout() {
     exits(0, tch_xpu("new").arg(&new));
     let manifest = manifest(&new);
     assert_eq!(manifest["package"]["name"].as_str(), Some("demo-kernels"));
+
+    let tch = manifest["dependencies"]["tch"].as_str().unwrap();
+    assert_eq!(Libtorch::find().unwrap().tch_version(), Some(tch));
     let checkout = Path::new(
         manifest["dependencies"]["tch-xpu"]["path"]
             .as_str()
