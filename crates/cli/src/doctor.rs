@@ -133,7 +133,12 @@ fn check_runtime(
         let fix = format!(
             "take {folder} out of {LIBRARY_PATH}; setvars puts it there, and is not needed"
         );
-        if other.version == file.version {
+        if other
+            .version
+            .check(file.version)
+            .and(file.version.check(other.version))
+            .is_ok()
+        {
             findings.warning("runtime", problem, &fix)?;
         } else {
             // Even one of another major version shadows the libraries that libsycl loads.

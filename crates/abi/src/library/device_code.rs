@@ -80,6 +80,14 @@ impl DeviceCode<'_> {
     }
 }
 
+/// Where an image's descriptor is, and what it says.
+struct Descriptor {
+    /// The address of its pointer to the image.
+    image_field: u64,
+    size: u64,
+    triple: String,
+}
+
 pub(super) fn read<'a>(binary: &Binary<'a>) -> Result<Vec<DeviceCode<'a>>, LibraryError> {
     let mut extents = Vec::new();
     for table in binary
@@ -93,17 +101,22 @@ pub(super) fn read<'a>(binary: &Binary<'a>) -> Result<Vec<DeviceCode<'a>>, Libra
             extents.extend(word(0).zip(word(8)).filter(|&(_, size)| size != 0));
         }
     }
-    let descriptors = find_descriptors(binary, &extents);
-    let read_one = |&(start, size): &(u64, u64)| {
+    let mut descriptors = find_descriptors(binary, &extents)?;
+    let read_one = |&(start, listed_size): &(u64, u64)| {
+        // For a compressed image, the table has the size before compression.
+        let (size, triple, kernels) = match descriptors.remove(&start) {
+            Some(found) => (
+                found.size,
+                found.triple,
+                kernels(binary, found.image_field)?,
+            ),
+            None => (listed_size, String::new(), Vec::new()),
+        };
         let bytes = (binary
             .at(start)
             .and_then(|data| data.get(..usize::try_from(size).ok()?)))
         .ok_or_else(|| LibraryError::damaged("a device image ends beyond its section"))?;
         binary.spend(bytes.len())?;
-        let (triple, kernels) = match descriptors.get(&start) {
-            Some(&field) => (triple(binary, field)?, kernels(binary, field)?),
-            None => (String::new(), Vec::new()),
-        };
         let format = match triple.as_str() {
             _ if bytes.starts_with(&SPIRV_MAGIC) => CodeFormat::Spirv,
             "spir64" | "spirv64" => CodeFormat::Spirv,
@@ -127,28 +140,36 @@ pub(super) fn read<'a>(binary: &Binary<'a>) -> Result<Vec<DeviceCode<'a>>, Libra
     extents.iter().map(read_one).collect()
 }
 
-/// For the start of each image, the address of the descriptor field that points to it.
-fn find_descriptors(binary: &Binary, extents: &[(u64, u64)]) -> HashMap<u64, u64> {
-    let ends: HashMap<_, _> = extents
-        .iter()
-        .map(|&(start, size)| (start, start.wrapping_add(size)))
-        .collect();
+/// The descriptors, by the start of their images.
+fn find_descriptors(
+    binary: &Binary,
+    extents: &[(u64, u64)],
+) -> Result<HashMap<u64, Descriptor>, LibraryError> {
+    let sizes: HashMap<_, _> = extents.iter().copied().collect();
     let mut found = HashMap::new();
     let data = binary.sections.iter().filter(|section| {
-        !ends.is_empty() && (section.name.starts_with(b".data") || section.name == b".rdata")
+        !sizes.is_empty() && (section.name.starts_with(b".data") || section.name == b".rdata")
     });
     for section in data {
         let end = section.address.saturating_add(section.data.len() as u64);
-        for field in (section.address & !7..end).step_by(8) {
-            if let Some(start) = binary.word(field)
-                && let Some(&end) = ends.get(&start)
-                && binary.word(field.wrapping_add(8)) == Some(end)
+        for image_field in (section.address & !7..end).step_by(8) {
+            if let Some(start) = binary.word(image_field)
+                && let Some(&listed_size) = sizes.get(&start)
+                && let Some(end) = binary.word(image_field.wrapping_add(8))
+                && let Some(size) = end.checked_sub(start)
             {
-                found.insert(start, field);
+                let triple = triple(binary, image_field)?;
+                if size == listed_size || !triple.is_empty() {
+                    found.entry(start).or_insert(Descriptor {
+                        image_field,
+                        size,
+                        triple,
+                    });
+                }
             }
         }
     }
-    found
+    Ok(found)
 }
 
 fn triple(binary: &Binary, image_field: u64) -> Result<String, LibraryError> {

@@ -58,7 +58,7 @@ pub struct ImageReport {
     pub libsycl: Option<String>,
     /// The C functions it exports.
     pub exports: Vec<Export>,
-    /// How many device images it gives the SYCL runtime.
+    /// How many device images with kernels it gives the SYCL runtime. The CPU executor needs none.
     pub device_images: usize,
     /// Each kernel's machine code, once for each GPU.
     pub kernels: Vec<Kernel>,
@@ -206,7 +206,11 @@ impl ImageReport {
             compiler: image.compiler.map(|version| version.to_string()),
             libsycl: image.needed.iter().find(is_sycl).cloned(),
             exports: image.exports.iter().filter(is_c).map(export).collect(),
-            device_images: image.device_code.len(),
+            device_images: image
+                .device_code
+                .iter()
+                .filter(|code| !code.kernels.is_empty())
+                .count(),
             kernels,
             spirv_kernels,
         })

@@ -162,7 +162,8 @@ impl<'a> Build<'a> {
             self.float_model(),
             "-Qunused-arguments",
         ]);
-        self.with_flags(step)
+        // Or the driver takes ocloc's refusal of a kernel for a crash, and asks for a bug report.
+        self.with_flags(step.arg("-fno-crash-diagnostics"))
     }
 
     fn float_model(&self) -> &'static str {

@@ -20,7 +20,7 @@ use crate::env::Env;
 use crate::error::{Error, OnFile, Result};
 use crate::inspect::Report;
 use crate::jobs::parallel;
-use crate::toolchain::{Libtorch, SyclRuntime};
+use crate::toolchain::{Libtorch, RuntimeFile, SyclRuntime};
 use crate::{Built, Kernels, compile_commands, executor, files, targets};
 
 /// Where the library will be loaded.
@@ -108,9 +108,11 @@ fn check_runtime(build: &Build) -> Result<()> {
     let libtorch = Libtorch::find_in(env).ok();
     libtorch.iter().try_for_each(Libtorch::check_abi)?;
     let runtime = SyclRuntime::find_in(env, libtorch.as_ref(), Some(&build.compiler));
-    runtime
-        .iter()
-        .try_for_each(|runtime| runtime.file.check(&build.compiler))
+    // The library path goes before a program's run path.
+    let mut on_path = RuntimeFile::on_library_path_in(env).into_iter();
+    let first = on_path.find(|file| file.version.major == build.compiler.runtime.major);
+    let mut in_use = runtime.map(|runtime| runtime.file).into_iter().chain(first);
+    in_use.try_for_each(|file| file.check(&build.compiler))
 }
 
 /// Reading the library back also makes sure that a loader will understand it.

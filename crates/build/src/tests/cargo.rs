@@ -88,6 +88,18 @@ fn a_runtime_that_cannot_load_the_library_stops_it() {
 }
 
 #[test]
+fn an_older_runtime_first_on_the_library_path_stops_it() {
+    let mut machine = Machine::new();
+    machine.install_runtime("tools", 8, "2025.3.2");
+    machine.install_runtime("older", 8, "2025.0.4");
+    machine.set("LD_LIBRARY_PATH", "older/lib");
+    assert_has(
+        script(&mut machine, &mut kernels()).unwrap_err(),
+        &["older/lib/libsycl.so.8"],
+    );
+}
+
+#[test]
 fn a_libtorch_with_the_old_abi_stops_it() {
     let mut machine = Machine::new();
     machine.install_libtorch("torch", false);

@@ -114,4 +114,13 @@ fn the_runtime_is_pytorchs_before_the_compilers() {
         "libsycl 8 (oneAPI 2025.3.1)"
     );
     assert_eq!(machine.build(&kernels()).unwrap().warnings, [""; 0]);
+
+    machine.write(
+        "pip/lib/python3.12/site-packages/torch/version.py",
+        "__version__ = '2.13.0+xpu'",
+    );
+    assert_eq!(
+        Libtorch::find_in(&machine.env).unwrap().tch_version(),
+        Some("0.26")
+    );
 }

@@ -25,7 +25,7 @@ const TCH_VERSIONS: &[(&str, &str)] = &[
 pub struct Libtorch {
     /// The folder of its shared libraries.
     pub lib_dir: PathBuf,
-    /// Its version, such as `2.10.0`, if its headers are beside it.
+    /// Its version, such as `2.10.0`, if its headers or its Python package say.
     pub version: Option<String>,
     /// Whether it is an XPU build, which alone can put tensors on an Intel GPU.
     pub has_xpu: bool,
@@ -69,9 +69,9 @@ impl Libtorch {
             .find(|dir| has(dir, "torch_cpu"))
             .ok_or_else(|| missing("neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set".into()))?,
         };
-        let include = lib_dir.with_file_name("include");
+        let root = lib_dir.with_file_name("");
         Ok(Self {
-            version: version(&include),
+            version: wheel_version(&root).or_else(|| header_version(&root.join("include"))),
             has_xpu: has(&lib_dir, "torch_xpu"),
             lib_dir,
             host: env.host,
@@ -146,7 +146,20 @@ fn python_torch(env: &Env) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-fn version(include: &Path) -> Option<String> {
+/// The 2.10.0 of `__version__ = '2.10.0+xpu'`.
+fn wheel_version(root: &Path) -> Option<String> {
+    let text = fs::read_to_string(root.join("version.py")).ok()?;
+    let quoted = text
+        .lines()
+        .find_map(|line| line.strip_prefix("__version__ = "))?;
+    let numbers = quoted
+        .get(1..)?
+        .split(|c: char| !c.is_ascii_digit())
+        .take(3);
+    Some(numbers.collect::<Vec<_>>().join("."))
+}
+
+fn header_version(include: &Path) -> Option<String> {
     let headers = [
         "torch/headeronly/version.h",
         "torch/csrc/api/include/torch/version.h",

@@ -23,7 +23,10 @@ impl RuntimeFile {
     /// The runtimes in the folders that the system searches first: those of `LD_LIBRARY_PATH`,
     /// or of `PATH` on Windows. They are in search order.
     pub fn on_library_path() -> Vec<Self> {
-        let env = Env::current();
+        Self::on_library_path_in(&Env::current())
+    }
+
+    pub(crate) fn on_library_path_in(env: &Env) -> Vec<Self> {
         let variable = if env.host == Host::Windows {
             "PATH"
         } else {
@@ -65,7 +68,7 @@ impl RuntimeFile {
                     self.version,
                 ),
                 "the runtime must have the compiler's major version and be no older: set \
-                 TCH_XPU_ICPX to the compiler of that runtime's release, or change PyTorch",
+                 TCH_XPU_ICPX to the compiler of that runtime's release, or use another runtime",
             )
         })
     }

@@ -216,6 +216,39 @@ fn an_image_is_chosen_by_the_compatibility_table() {
     }
 }
 
+/// PyTorch's extension builder compresses device code, and other linkers store pointers otherwise.
+#[test]
+fn compressed_code_linked_by_lld_still_lists_its_kernels() {
+    let dir = folder();
+    let path = dir.path().join("libcompressed.so");
+    let flags = [
+        "-fsycl",
+        "--offload-compress",
+        "-fuse-ld=lld",
+        "-Wl,-z,pack-relative-relocs",
+    ];
+    // A kernel of plain types needs none of SYCL's slow headers.
+    let source = "template <class Name, class F> [[clang::sycl_kernel]] void launch(const F& f) { f(); }\n\
+                  extern \"C\" void run(int* p) { launch<class Tiny>([=] { p[0] = p[1] * p[2]; }); }";
+    std::fs::write(dir.path().join("a.cpp"), source).unwrap();
+    let mut icpx = Command::new(Compiler::find().unwrap().path);
+    exits(
+        0,
+        icpx.current_dir(&dir)
+            .args(flags)
+            .args(["-shared", "-fPIC", "a.cpp", "-o"])
+            .arg(&path),
+    );
+
+    let bytes = std::fs::read(&path).unwrap();
+    let library = LibraryFile::parse(&bytes).unwrap();
+    let image = library.select(Want::Cpu).unwrap();
+    const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    assert!(image.device_code[0].bytes.starts_with(&ZSTD_MAGIC));
+    assert_eq!(image.targets, ["spirv"]);
+    assert_eq!(image.sycl_kernels, ["_ZTSZ3runE4Tiny"]);
+}
+
 #[test]
 fn the_table_of_gpus_agrees_with_ocloc() {
     let Some(ocloc) = ocloc() else { return };
