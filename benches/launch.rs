@@ -22,6 +22,8 @@ type Status = *const c_char;
 const BATCH: u64 = 256;
 
 fn main() -> tch_xpu::Result<()> {
+    // SAFETY: no other thread reads the environment yet. Profiling would slow the baseline.
+    unsafe { std::env::set_var("TCH_XPU_RIG_UNTIMED", "1") };
     if Xpu::count()? == 0 {
         kernels::not_tested("launch_overhead needs an XPU device: a GPU, or the rig of ./x bench");
         return Ok(());

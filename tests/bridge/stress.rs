@@ -1,5 +1,6 @@
 //! Many launches: right results, flat memory, and no allocation by the bridge.
 
+use tch_xpu::XpuKind;
 use tch_xpu::tch::Kind;
 
 use crate::support::{alone, described, on, values, xpu};
@@ -94,9 +95,15 @@ fn a_launch_allocates_nothing() {
             allocations(&mut || drop(x.shallow_clone())) >= 100,
             "C++'s `new` is counted"
         );
+        // A launch on the CPU executor ends with a wait, in which SYCL itself allocates. So a launch
+        // of a dispatcher that only waits does that twice.
+        let of_sycl = match xpu.kind() {
+            XpuKind::CpuExecutor => allocations(&mut || kernels.wait_only().unwrap()) / 2,
+            _ => 0,
+        };
         let mut launch = || kernels.nothing(&x, &w, &mut y, 1e-6).unwrap();
-        assert_eq!(allocations(&mut launch), 0);
+        assert_eq!(allocations(&mut launch), of_sycl);
         let _guard = xpu.new_stream().unwrap().guard().unwrap();
-        assert_eq!(allocations(&mut launch), 0);
+        assert_eq!(allocations(&mut launch), of_sycl);
     });
 }

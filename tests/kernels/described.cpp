@@ -54,6 +54,12 @@ TCH_XPU_KERNEL(submit_empty, "(queue)", sycl::queue& queue) {
   return tch_xpu::ok;
 }
 
+// One bare wait.
+TCH_XPU_KERNEL(wait_only, "(queue)", sycl::queue& queue) {
+  queue.wait_and_throw();
+  return tch_xpu::ok;
+}
+
 // Stores the queue that it is given at a host address.
 TCH_XPU_KERNEL(report_queue, "(address: u64, queue)", uint64_t address, sycl::queue& queue) {
   *reinterpret_cast<sycl::queue**>(address) = &queue;

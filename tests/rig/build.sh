@@ -27,8 +27,8 @@ printf '%s\0' pytorch/c10/xpu/*.cpp pytorch/c10/xpu/impl/*.cpp "pytorch/$queue_g
     -isystem "$prefix/include" -DUSE_XPU -DC10_XPU_BUILD_MAIN_LIB -DSYCL_COMPILER_VERSION=20250302
 
 link=("${cxx[@]}" -shared -L.. -L"$prefix/lib" -Xlinker -rpath -Xlinker "\$ORIGIN:$prefix/lib")
-"${link[@]}" XPU*.o disguise.o -lc10 -lsycl -o ../libc10_xpu.so \
-  -Wl,--wrap=_ZNK4sycl3_V18platform11get_backendEv,--wrap=_ZNK4sycl3_V16device6is_gpuEv
+mapfile -t wraps < <(nm disguise.o | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+"${link[@]}" XPU*.o disguise.o "${wraps[@]}" -lc10 -lsycl -o ../libc10_xpu.so
 "${link[@]}" shim_xpu.o aten_*.o -lc10_xpu -ltorch_cpu -lc10 -lsycl -o ../libtorch_xpu.so
 cd ..
 rm -rf work

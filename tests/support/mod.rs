@@ -21,6 +21,7 @@ tch_xpu::kernels! {
         fn nothing(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
                    rows: i32, cols: i32, eps: f32, queue);
         fn submit_empty(queue);
+        fn wait_only(queue);
         fn report_queue(address: u64, queue);
         fn stall(flag: u64, ms: u32, queue);
     }
