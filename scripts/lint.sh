@@ -27,3 +27,4 @@ cargo clippy --locked --workspace --all-targets -- -D warnings
 DOCS_RS=1 cargo clippy --locked --package tch-xpu --no-default-features \
   --target-dir "${CARGO_TARGET_DIR:-target}/no-tch" -- -D warnings
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps --lib
+scripts/windows-check.sh

@@ -95,15 +95,18 @@ fn a_launch_allocates_nothing() {
             allocations(&mut || drop(x.shallow_clone())) >= 100,
             "C++'s `new` is counted"
         );
-        // A launch on the CPU executor ends with a wait, in which SYCL itself allocates. So a launch
-        // of a dispatcher that only waits does that twice.
-        let of_sycl = match xpu.kind() {
-            XpuKind::CpuExecutor => allocations(&mut || kernels.wait_only().unwrap()) / 2,
-            _ => 0,
-        };
         let mut launch = || kernels.nothing(&x, &w, &mut y, 1e-6).unwrap();
-        assert_eq!(allocations(&mut launch), of_sycl);
-        let _guard = xpu.new_stream().unwrap().guard().unwrap();
-        assert_eq!(allocations(&mut launch), of_sycl);
+        for stream in [xpu.current_stream(), xpu.new_stream()] {
+            let _guard = stream.unwrap().guard().unwrap();
+            let ours = allocations(&mut launch);
+            if xpu.kind() == XpuKind::CpuExecutor {
+                // Here a launch ends with a wait, in which SYCL allocates: the same each time, and
+                // now and then once more. A dispatcher that waits too must just double that.
+                let waiting = allocations(&mut || kernels.wait_only().unwrap());
+                assert_eq!(2 * (ours / 100), waiting / 100);
+            } else {
+                assert_eq!(ours, 0);
+            }
+        }
     });
 }

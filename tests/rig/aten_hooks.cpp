@@ -1,4 +1,5 @@
 // Tells ATen that there is an XPU back end, and sends each operator that the rig lacks to the CPU.
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/XPUHooksInterface.h>
 #include <ATen/native/CPUFallback.h>
 #include <c10/core/CPUAllocator.h>
@@ -27,6 +28,12 @@ struct XPUHooks final : XPUHooksInterface {
   DeviceIndex getCurrentDevice() const override { return c10::xpu::current_device(); }
   DeviceIndex current_device() const override { return getCurrentDevice(); }
   void deviceSynchronize(DeviceIndex index) const override { c10::xpu::syncStreamsOnDevice(index); }
+
+  // `manual_seed` seeds this one too. The numbers themselves come from the CPU's generator.
+  const Generator& getDefaultGenerator(DeviceIndex) const override {
+    static const auto* const generator = new Generator(detail::createCPUGenerator());
+    return *generator;
+  }
 
   // Every copy of the rig waits, so ordinary memory serves as pinned memory.
   Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }

@@ -1,8 +1,11 @@
 //! The demo works when moved, and its executable holds real GPU machine code.
 
+use std::io::Write;
 use std::process::Command;
 
 use tch_xpu::Xpu;
+use tch_xpu_build::inspect::Report;
+use tch_xpu_build::toolchain::Ocloc;
 
 #[test]
 fn it_runs_when_moved_and_says_where() {
@@ -22,4 +25,36 @@ fn it_runs_when_moved_and_says_where() {
         "{stdout}"
     );
     assert_eq!(stdout.matches("error against torch").count(), 2, "{stdout}");
+}
+
+#[test]
+fn both_kernels_are_machine_code_with_256_registers_for_bmg_and_ptl() {
+    let library = include_bytes!(env!("TCH_XPU_LIBRARY_DEMO"));
+    let Some(ocloc) = Ocloc::find().unwrap() else {
+        assert!(
+            std::env::var("CI").as_deref() != Ok("true"),
+            "CI needs ocloc"
+        );
+        let notice = b"\n!!!!!!!! NOT TESTED: without ocloc there is no GPU machine code\n";
+        return std::io::stderr().write_all(notice).unwrap();
+    };
+    let report = Report::of_bytes(library, Some(&ocloc)).unwrap();
+    for gmdid in ["20.1.0", "30.0.4"] {
+        for (name, has_dpas) in [("rms_norm", false), ("matmul", true)] {
+            let mut kernels = report
+                .kernels()
+                .filter(|k| k.gmdid.as_deref() == Some(gmdid));
+            let kernel = kernels.find(|kernel| kernel.symbol.contains(name)).unwrap();
+            assert_eq!(
+                (kernel.registers, kernel.spill_bytes),
+                (256, 0),
+                "{name} on {gmdid}"
+            );
+            assert_eq!(
+                kernel.code.as_ref().unwrap().dpas > 0,
+                has_dpas,
+                "{name} on {gmdid}"
+            );
+        }
+    }
 }
