@@ -1,8 +1,8 @@
-//! Reads the Makefile rules in which a compiler lists the files it read.
+//! Reads the two ways in which the compiler lists the files it read.
 
 use std::collections::BTreeSet;
 
-/// The prerequisites of every rule in `text`.
+/// The prerequisites of every Makefile rule in `text`.
 pub(super) fn parse(text: &str) -> BTreeSet<String> {
     let text = text.replace("\r\n", "\n").replace("\\\n", " ");
     // A target may start with a drive letter, but that colon has no space after it.
@@ -10,6 +10,12 @@ pub(super) fn parse(text: &str) -> BTreeSet<String> {
         .lines()
         .filter_map(|rule| Some(rule.split_once(": ")?.1));
     rules.flat_map(words).collect()
+}
+
+/// The paths in the output of clang's `-header-include-file`: one a line, escaped as in C.
+pub(super) fn parse_header_list(text: &str) -> impl Iterator<Item = String> {
+    let unescape = |line: &str| line.replace(r#"\""#, "\"").replace(r"\\", r"\");
+    text.lines().filter(|line| !line.is_empty()).map(unescape)
 }
 
 fn words(list: &str) -> Vec<String> {
@@ -42,5 +48,11 @@ mod tests {
             "C:\\out\\a.o: a.cpp \\\r\n  C:\\Program\\ Files\\ (x86)\\b.h é\\#$$.h\r\n\r\nb.h:\r\n";
         let files: Vec<_> = super::parse(text).into_iter().collect();
         assert_eq!(files, ["C:\\Program Files (x86)\\b.h", "a.cpp", "é#$.h"]);
+    }
+
+    #[test]
+    fn header_lists() {
+        let files: Vec<_> = super::parse_header_list("C:\\\\a b\\\\c.h\r\n./\\\"d.h\n").collect();
+        assert_eq!(files, ["C:\\a b\\c.h", "./\"d.h"]);
     }
 }

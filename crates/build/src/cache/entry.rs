@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::step::DEPFILE;
+use super::step::{DEPFILE, HEADER_LIST};
 use super::{Artifact, Step, depfile, headers, mark_used};
 use crate::error::{OnFile, Result};
 use crate::files;
@@ -106,11 +106,7 @@ pub(super) fn store(
         messages: step.portable_text(messages),
     };
     if step.depfile {
-        let path = out.join(DEPFILE);
-        let listed = depfile::parse(&String::from_utf8_lossy(
-            &fs::read(&path).on("read", &path)?,
-        ));
-        for file in listed {
+        for file in files_read(out)? {
             let digest = files::digest(&cwd.join(&file)).unwrap_or_default();
             index.read.insert(step.portable(&file), digest);
         }
@@ -133,6 +129,21 @@ pub(super) fn store(
     ));
     fs::rename(out, &dir).on("create", &dir)?;
     Ok(index.entry(step, &dir))
+}
+
+/// The files that the compiler listed in `out`, without the temporary ones it made beside that.
+fn files_read(out: &Path) -> Result<BTreeSet<String>> {
+    let text =
+        |name| fs::read(out.join(name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let mut listed = depfile::parse(&text(DEPFILE).on("read", &out.join(DEPFILE))?);
+    listed.extend(depfile::parse_header_list(
+        &text(HEADER_LIST).unwrap_or_default(),
+    ));
+    listed.retain(|file| {
+        !out.parent()
+            .is_some_and(|work| Path::new(file).starts_with(work))
+    });
+    Ok(listed)
 }
 
 fn changed_at(path: &Path) -> Option<SystemTime> {

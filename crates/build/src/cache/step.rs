@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::files;
 
 pub(super) const DEPFILE: &str = "deps.d";
+pub(super) const HEADER_LIST: &str = "headers.txt";
 
 /// A file that a step made or may read. Steps know it by its name and contents, not by its place.
 #[derive(Clone, Debug)]
@@ -105,8 +106,12 @@ impl Step {
     /// Has the compiler list the files it reads; a change to any of them runs the step again.
     pub fn depfile(mut self) -> Self {
         self.depfile = true;
+        // With -fsycl, the host pass overwrites the device passes' depfile, and so loses the headers
+        // that only device code includes. Every pass appends to the second list.
         self.args(["-MD", "-MF"])
             .push("", Value::Output(DEPFILE.to_owned()))
+            .args(["-Xclang", "-header-include-file", "-Xclang"])
+            .push("", Value::Output(HEADER_LIST.to_owned()))
     }
 
     /// Notes a folder in which a new header could take the place of one that was read.

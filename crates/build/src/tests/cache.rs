@@ -191,6 +191,10 @@ fn sources_compile_at_the_same_time() {
         compiled(&machine.build(kernels().file("b.cpp").jobs(2)).unwrap()).len(),
         2
     );
+    let seen = files::list(&machine.env.cwd)
+        .into_iter()
+        .filter(|file| files::name(file).starts_with("seen."));
+    assert_eq!(seen.count(), 2);
 }
 
 #[test]

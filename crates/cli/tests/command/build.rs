@@ -60,6 +60,43 @@ fn one_file_holds_three_images_that_survive_strip() {
     }
 }
 
+/// The real compiler reads a source once for the host and once for each device.
+#[test]
+fn a_header_of_any_pass_rebuilds_only_what_includes_it() {
+    let dir = folder();
+    let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
+    write(
+        "a.cpp",
+        "#ifdef __SYCL_DEVICE_ONLY__\n#include \"device.h\"\n#else\n#include \"host.h\"\n#endif",
+    );
+    write("b.cpp", "int b;");
+    write("device.h", "");
+    write("host.h", "");
+    let compiled = || {
+        let mut command = tch_xpu("build");
+        command.current_dir(&dir).env("TCH_XPU_CACHE", "cache");
+        let log = exits(
+            0,
+            command.args(["a.cpp", "b.cpp", "-t", "spirv", "-o", "lib.so"]),
+        )
+        .err;
+        let sources = log
+            .lines()
+            .filter_map(|line| line.strip_prefix("compiling "));
+        sources.map(str::to_owned).collect::<Vec<_>>()
+    };
+    assert_eq!(compiled().len(), 2);
+    assert_eq!(compiled().len(), 0);
+    for header in ["device.h", "host.h"] {
+        write(header, "// changed");
+        assert_eq!(compiled(), ["a.cpp (gpu)"], "{header}");
+    }
+    assert_has(
+        &exits(0, tch_xpu("inspect").arg(dir.path().join("lib.so"))).out,
+        &["no device image"],
+    );
+}
+
 #[test]
 fn wrong_targets_are_errors_that_write_nothing() {
     let dir = folder();
