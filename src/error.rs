@@ -24,6 +24,9 @@ pub enum Error {
         /// What it reported.
         message: String,
     },
+    /// Checked mode found a fault in a kernel. Its outputs may be partly written.
+    #[error(transparent)]
+    Fault(Box<crate::checked::Fault>),
     /// A library, or a kernel in it, could not be loaded.
     #[error("kernel library {library}: {reason}")]
     #[non_exhaustive]

@@ -61,7 +61,7 @@ pub use tch_xpu_macros::kernels;
 
 pub use device::{DeviceInfo, Xpu, XpuKind};
 pub use error::{Error, LoadError, Result};
-pub use kernel::{Kernel, Library};
+pub use kernel::{Kernel, Library, checked};
 #[cfg(feature = "tch")]
 pub use {
     event::Event,

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::Xpu;
+use crate::checked::Checks;
 use crate::error::{Error, Result};
 
 const VARIABLE: &str = "TCH_XPU_DEVICE";
@@ -11,12 +12,16 @@ impl Xpu {
     /// PyTorch's first XPU device if it has one, else the CPU executor.
     ///
     /// The variable `TCH_XPU_DEVICE` (`cpu`, `xpu` or `xpu:N`) overrides the choice. If the machine
-    /// has an Intel GPU that libtorch cannot use, a warning on stderr says so, once.
+    /// has an Intel GPU that libtorch cannot use, a warning on stderr says so, once. Under
+    /// `TCH_XPU_CHECK=1` the default is the CPU executor, since a GPU has no checked mode.
     pub fn auto() -> Result<Self> {
         let chosen = std::env::var_os(VARIABLE).unwrap_or_default();
         if !chosen.is_empty() {
             let xpu = chosen.to_string_lossy().parse();
             return xpu.map_err(|error| Error::Device(format!("{VARIABLE}: {error}")));
+        }
+        if Checks::from_env()?.is_some() {
+            return Self::cpu();
         }
         #[cfg(feature = "tch")]
         if Self::count()? > 0 {

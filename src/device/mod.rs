@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use info::{DeviceInfo, XpuKind};
 
+use crate::checked::Checks;
 use crate::error::{During, Error, Result};
 use crate::{Placement, sys};
 
@@ -20,6 +21,7 @@ pub struct Xpu {
     /// PyTorch's XPU index; `None` for the CPU executor.
     index: Option<i32>,
     info: &'static DeviceInfo,
+    checks: Option<Checks>,
 }
 
 impl Xpu {
@@ -80,8 +82,28 @@ impl Xpu {
         // SAFETY: both callers pass a queue that lives until the process ends.
         let facts = unsafe { sys::sycl::describe_device(queue) }.during("query the device")?;
         let info = Box::leak(Box::new(DeviceInfo::new(facts, index.is_some())));
-        known.push(Self { index, info });
-        Ok(Self { index, info })
+        let xpu = Self {
+            index,
+            info,
+            checks: Checks::from_env()?,
+        };
+        known.push(xpu.clone());
+        Ok(xpu)
+    }
+
+    /// The same device, on which libraries load in [checked mode](crate::checked). A GPU has no
+    /// such mode, and loading a library for one then warns that it runs unchecked.
+    #[must_use]
+    pub fn checked(&self, checks: Checks) -> Self {
+        Self {
+            checks: Some(checks),
+            ..self.clone()
+        }
+    }
+
+    /// The options of checked mode, if it is on: through [`Self::checked`] or `TCH_XPU_CHECK=1`.
+    pub fn checks(&self) -> Option<Checks> {
+        self.checks
     }
 
     /// What kind of device this is.
@@ -142,6 +164,9 @@ impl fmt::Display for Xpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, place) = (&self.info.name, self.placement());
         match (self.kind(), self.info.gmdid) {
+            (XpuKind::CpuExecutor, _) if self.checks.is_some() => {
+                write!(f, "CPU executor, checked ({name})")
+            }
             (XpuKind::CpuExecutor, _) => write!(f, "CPU executor ({name})"),
             (XpuKind::Rig, _) => write!(f, "XPU rig {place} (PyTorch's streams on {name}, no GPU)"),
             (XpuKind::Gpu, Some(gmdid)) => write!(f, "GPU {place} ({name}, GMDID {gmdid})"),

@@ -8,7 +8,7 @@ use tch::Tensor;
 use tch_xpu_abi::check::{ArgumentError, Value, Words, Work};
 use tch_xpu_abi::signature::{MAX_PARAMS, Param, ParamKind};
 
-use super::Kernel;
+use super::{Checker, Kernel};
 use crate::error::Result;
 use crate::sys::{self, torch::Operand};
 
@@ -75,9 +75,34 @@ impl Kernel {
             .check(self.xpu.placement(), &arguments.values, &mut words)?
         {
             // SAFETY: the signature was vouched for, and the arguments were checked against it.
-            Work::Some => unsafe { self.submit(&words, &arguments.operands) },
+            Work::Some => unsafe {
+                match &self.checker {
+                    Some(checker) => self.submit_watched(checker, &words, &arguments),
+                    None => self.submit(&words, &arguments.operands),
+                }
+            },
             Work::None => Ok(()),
         }
+    }
+
+    /// # Safety
+    /// As for [`Self::submit`], and the arguments must have passed the checks.
+    #[cold]
+    unsafe fn submit_watched(
+        &self,
+        checker: &Checker,
+        words: &Words,
+        arguments: &Arguments<'_>,
+    ) -> Result<()> {
+        let stream = self.xpu.current_stream()?;
+        stream.synchronize()?;
+        let launch = || {
+            // SAFETY: the caller's condition.
+            let submitted = unsafe { self.submit(words, &arguments.operands) };
+            submitted.and(stream.synchronize())
+        };
+        // SAFETY: the stream is idle now, and again when `launch` returns.
+        unsafe { checker.watch(self, &arguments.values, launch) }
     }
 
     /// Launches without checking the tensors. `args` has one entry for every parameter but the

@@ -1,13 +1,14 @@
 //! Opening a kernel library for a device.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::path::Path;
 
-use tch_xpu_abi::library::{LibraryFile, Want};
+use tch_xpu_abi::library::{ImageKind, LibraryFile, Want};
 use tch_xpu_abi::signature::Signature;
 
-use super::Kernel;
 use super::registry::{self, Loaded};
+use super::{Checker, Kernel};
 use crate::error::{Error, LoadError, Result};
 use crate::{Xpu, XpuKind};
 
@@ -55,8 +56,13 @@ impl Library {
         let file = LibraryFile::parse(bytes)?;
         let image = file.select(match xpu.kind() {
             XpuKind::Gpu => Want::Gpu(xpu.info().gmdid),
+            XpuKind::CpuExecutor | XpuKind::Rig if xpu.checks().is_some() => Want::Checked,
             XpuKind::CpuExecutor | XpuKind::Rig => Want::Cpu,
         })?;
+        if xpu.checks().is_some() && image.kind != ImageKind::Checked {
+            // A closed stderr is no reason to fail.
+            let _ = writeln!(io::stderr(), "warning: {name} runs UNCHECKED on {xpu}");
+        }
         // SAFETY: the caller's condition.
         let loaded = unsafe { registry::load(image, name, path.filter(|_| image.outer)) }?;
         let mut targets: Vec<_> = file.images.iter().flat_map(|i| i.targets.clone()).collect();
@@ -87,7 +93,11 @@ impl Library {
             .manifest
             .confirms(&signature)
             .map_err(|e| refusal(&self.name, e))?;
-        Ok(Kernel::new(self.xpu.clone(), signature, export, described))
+        let checks = self.xpu.checks().unwrap_or_default();
+        Ok(Kernel {
+            checker: Checker::of(self.loaded, signature.name(), checks)?,
+            ..Kernel::new(self.xpu.clone(), signature, export, described)
+        })
     }
 
     /// The signatures of its described kernels.

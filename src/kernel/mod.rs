@@ -1,5 +1,6 @@
 //! Kernel libraries, and launching their kernels.
 
+pub mod checked;
 #[cfg(feature = "tch")]
 mod launch;
 mod library;
@@ -17,6 +18,7 @@ pub use library::Library;
 use crate::error::{Error, Result};
 use crate::sys::call::{Call, run_on_cpu};
 use crate::{Placement, Xpu};
+use checked::Checker;
 use registry::Export;
 
 /// A dispatcher with its signature, ready to launch on one device. From [`Library::kernel`].
@@ -31,6 +33,7 @@ pub struct Kernel {
     described: bool,
     float_mask: u64,
     queue_index: usize,
+    checker: Option<Checker>,
 }
 
 impl Kernel {
@@ -56,6 +59,7 @@ impl Kernel {
             described,
             float_mask,
             queue_index,
+            checker: None,
         }
     }
 
@@ -92,7 +96,12 @@ impl Kernel {
             return Ok(());
         }
         // SAFETY: the signature was vouched for, and the caller's memory was checked against it.
-        unsafe { run_on_cpu(&self.call(&words)) }.map_err(|error| self.failure(&error))
+        let run = || unsafe { run_on_cpu(&self.call(&words)) }.map_err(|e| self.failure(&e));
+        match &self.checker {
+            // SAFETY: the caller's condition, and `run_on_cpu` waits.
+            Some(checker) => unsafe { checker.watch(self, values, run) },
+            None => run(),
+        }
     }
 
     #[inline]

@@ -17,6 +17,7 @@ static LOADED: Mutex<Vec<&Loaded>> = Mutex::new(Vec::new());
 /// An image that is in the process.
 pub(super) struct Loaded {
     pub manifest: Manifest,
+    pub checked_image: Option<Vec<u8>>,
     name: String,
     path: PathBuf,
     digest: [u8; 32],
@@ -96,6 +97,7 @@ pub(super) unsafe fn load(
     };
     let loaded = Box::leak(Box::new(Loaded {
         manifest,
+        checked_image: super::checked::keep(image),
         name: name.to_owned(),
         path,
         digest,

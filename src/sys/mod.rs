@@ -1,6 +1,7 @@
 //! The unchecked layer: cxx bridges to the shim in `cpp/`, and the system's library loader.
 
 pub mod call;
+pub mod checked;
 pub mod dylib;
 pub mod sycl;
 #[cfg(feature = "tch")]

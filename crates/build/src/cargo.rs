@@ -16,6 +16,7 @@ const TARGETS: &str = "TCH_XPU_TARGETS";
 /// Cargo reruns the script when one of these changes, or one of [`SyclRuntime::VARIABLES`].
 const VARIABLES: &[&str] = &[
     TARGETS,
+    "TCH_XPU_CHECK",
     "TCH_XPU_OCLOC",
     "TORCH_XPU_ARCH_LIST",
     FORCE_GMDID,

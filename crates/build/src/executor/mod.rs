@@ -88,6 +88,13 @@ const INSTRUMENTATION: &[&str] = &[
     "-asan-constructor-kind=none",
 ];
 
+/// Whether the library gets a checked image: if asked for, or beside its cpu image under
+/// `TCH_XPU_CHECK=1`.
+pub(crate) fn is_checked(build: &Build) -> bool {
+    let switch = build.runner.env.get("TCH_XPU_CHECK");
+    build.kernels.check || (build.targets.cpu && switch.is_some_and(|value| value == "1"))
+}
+
 /// Compiles the sources, and the runtime, for the image of this kind.
 pub(crate) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     if build.runner.env.host != Host::Linux {
@@ -96,6 +103,31 @@ pub(crate) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
             "build for GPU targets alone, with `.cpu(false)`, or build under WSL",
         ));
     }
+    let folder = build.headers.join("tch_xpu/executor/runtime");
+    let runtime = [
+        runtime(build, kind, "runtime").path("", &folder.join("runtime.cpp")),
+        runtime(build, ImageKind::Cpu, "matrix products")
+            .arg(INSTRUCTIONS)
+            .path("", &folder.join("dpas.cpp")),
+    ];
+    let mut parts = parallel(&[None, Some(runtime)], |part| match part {
+        None => library_objects(build, kind),
+        Some(steps) => Ok(Objects {
+            files: parallel(steps, |step| build.run(step.clone()))?,
+            link_flags: vec!["-pthread".into()],
+        }),
+    })?;
+    Ok(Objects {
+        files: parts
+            .iter_mut()
+            .flat_map(|part| part.files.drain(..))
+            .collect(),
+        link_flags: parts.into_iter().flat_map(|part| part.link_flags).collect(),
+    })
+}
+
+/// All that comes from the library's own sources.
+fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     let sources: Vec<_> = (0..build.sources.len())
         .map(|index| Source { build, index, kind })
         .collect();
@@ -130,17 +162,9 @@ pub(crate) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
             .input("--redefine-syms=", &renames);
         build.run(step.input("", object).output("", "kernels.o"))
     })?);
-    let folder = build.headers.join("tch_xpu/executor/runtime");
-    let tables_source = build.file("tables.cpp", tables.source().as_bytes())?;
-    let runtime = [
-        runtime(build, kind, "runtime").path("", &folder.join("runtime.cpp")),
-        runtime(build, ImageKind::Cpu, "matrix products")
-            .arg(INSTRUCTIONS)
-            .path("", &folder.join("dpas.cpp")),
-        runtime(build, kind, "tables").input("", &tables_source),
-    ];
-    files.extend(parallel(&runtime, |step| build.run(step.clone()))?);
-    let link_flags = tables.link_flags().chain(["-pthread".into()]).collect();
+    let source = build.file("tables.cpp", tables.source().as_bytes())?;
+    files.push(build.run(runtime(build, kind, "tables").input("", &source))?);
+    let link_flags = tables.link_flags().collect();
     Ok(Objects { files, link_flags })
 }
 
@@ -168,6 +192,7 @@ impl Source<'_> {
             .arg("-D__SYCL_DISABLE_PARALLEL_FOR_RANGE_ROUNDING__")
             .arg("--system-header-prefix=tch_xpu/executor/")
             .movable(&overlay, "dpcpp")
+            .movable(&include, "dpcpp")
             .searches(&overlay)
             .path("-isystem", &overlay)
             .path("-isystem", &include.join("sycl/stl_wrappers"))

@@ -140,7 +140,7 @@ fn library(build: &Build) -> Result<Vec<u8>> {
     let wanted = [
         (ImageKind::Gpu, !build.targets.of_gpu_image().is_empty()),
         (ImageKind::Cpu, build.targets.cpu),
-        (ImageKind::Checked, build.kernels.check),
+        (ImageKind::Checked, executor::is_checked(build)),
     ];
     let kinds: Vec<_> = wanted
         .iter()

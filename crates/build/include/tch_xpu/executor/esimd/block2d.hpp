@@ -126,8 +126,10 @@ private:
 template <class T, int N, int Blocks, int Width, int Height, Order O>
 TCH_XPU_INLINE Vector<T, N> load_2d(const Corner& at) {
   using Block = Block2d<Unsigned<sizeof(T)>, Blocks, Width, Height, O>;
-  static_assert(N <= Block::length);
-  alignas(32) Unsigned<sizeof(T)> registers[Block::length];
+  // Intel's headers can ask for more registers than the hardware fills.
+  alignas(32) Unsigned<sizeof(T)> registers[N > Block::length ? N : Block::length];
+  for (int i = Block::length; i < N; i++)
+    registers[i] = 0;
   Block::load(registers, at);
   return read_lanes<T, N>(registers);
 }

@@ -5,7 +5,12 @@
 
 namespace tch_xpu::executor::intrinsics {
 
-TCH_XPU_INLINE void __esimd_slm_init(uint32_t bytes) { allocate_slm(bytes, 1); }
+/// Claims the SLM from offset 0 on.
+TCH_XPU_INLINE void __esimd_slm_init(uint32_t bytes) {
+  if (const uint32_t taken = worker().item.slm_top; bytes > taken)
+    allocate_slm(bytes - taken, 1);
+}
+
 TCH_XPU_INLINE uint32_t __esimd_slm_alloc(uint32_t bytes) { return allocate_slm(bytes, 16); }
 TCH_XPU_INLINE void __esimd_slm_free(uint32_t offset) { worker().item.slm_top = offset; }
 

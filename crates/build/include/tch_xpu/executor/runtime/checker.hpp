@@ -85,7 +85,8 @@ public:
     published.assign(groups + 1, false);
     others = {{__ehdr_start, static_cast<size_t>(_end - __ehdr_start)},
               {static_cast<const char*>(on.functor), launch.functor_bytes},
-              {reinterpret_cast<const char*>(static_cast<Worker*>(&on)), sizeof(Worker)}};
+              {reinterpret_cast<const char*>(static_cast<Worker*>(&on)), sizeof(Worker)},
+              {on.slots.front().bytes, on.slots.size() * sizeof(Slot)}};
     for (const Binding& binding : launch.bindings)
       if (!binding.local)
         others.push_back({binding.memory, binding.elements() * binding.element_bytes});
