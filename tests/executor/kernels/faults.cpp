@@ -1,0 +1,186 @@
+// Faulty kernels, each beside its corrected form. The tests find lines by their `FAULT` comments.
+#include "cases.hpp"
+
+#include <cassert>
+#include <tch_xpu/checked.hpp>
+
+#define FAULTY(name, ...)                                                                          \
+  extern "C" void name(const float* x, float* y, int n, int corrected, sycl::queue* queue) {       \
+    queue->parallel_for(sycl::nd_range<1>(__VA_ARGS__),                                            \
+                        [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {                             \
+                          name##_body(x, y, n, corrected, item.get_global_id(0));                  \
+                        });                                                                        \
+  }
+#define BODY(name)                                                                                 \
+  ESIMD_INLINE void name##_body(const float* x, float* y, [[maybe_unused]] int n, bool corrected,  \
+                                uint32_t id)
+
+using Row = simd<float, 16>;
+
+// The grid is rounded up to whole groups, and the spare work-items store too.
+BODY(spare_items) {
+  if (corrected && id * 16 >= n)
+    return;
+  Row(1).copy_to(y + 16 * id); // FAULT spare_items
+}
+FAULTY(spare_items, (n / 16 + 7) / 8 * 8, 8)
+
+// Tiles of 64 rows, whose count is rounded down.
+BODY(missed_rows) {
+  for (int row = 64 * id; row < 64 * id + 64 && row < n / 16; row++)
+    Row(x + 16 * row).copy_to(y + 16 * row);
+}
+FAULTY(missed_rows, (n / 16 + (corrected ? 63 : 0)) / 64, 1)
+
+// Every group adds the residual in y's first row, which group 0 updates in place.
+BODY(shared_residual) {
+  const Row residual(corrected ? x : y); // FAULT shared_residual
+  (Row(x + 16 * id) + residual).copy_to(y + 16 * id);
+}
+FAULTY(shared_residual, n / 16, 1)
+
+// The next tile goes into SLM while a neighbour may still be reading this one.
+BODY(early_refill) {
+  slm_init<4 * 64>();
+  Row sum = 0;
+  for (int tile = 0; tile < 2; tile++) {
+    slm_block_store(id % 4 * 64, Row(x + 16 * id) + tile); // FAULT early_refill
+    barrier();
+    sum += slm_block_load<float, 16>((id + 1) % 4 * 64);
+    if (corrected)
+      barrier();
+  }
+  sum.copy_to(y + 16 * id);
+}
+FAULTY(early_refill, n / 16, 4)
+
+// A named barrier joins work-items 0 and 1, and the faulty form reads what work-item 2 wrote.
+BODY(wrong_partner) {
+  slm_init<4 * 64>();
+  named_barrier_init<3>();
+  slm_block_store(id % 4 * 64, Row(x + 16 * id));
+  named_barrier_signal(1 + id % 4 / 2, 0, 2, 2);
+  named_barrier_wait(1 + id % 4 / 2);
+  slm_block_load<float, 16>((id % 4 ^ (corrected ? 1 : 2)) * 64).copy_to(y + 16 * id);
+}
+FAULTY(wrong_partner, n / 16, 4)
+
+// A whole block is read at the tail, and only its valid lanes are stored.
+BODY(tail_read) {
+  const simd<uint32_t, 16> index(16 * id, 1);
+  const Row v = corrected ? gather<float, 16>(x, index * 4, index < n) : Row(x + 16 * id);
+  scatter<float, 16>(y, index * 4, v + 1, index < n);
+}
+FAULTY(tail_read, (n + 15) / 16, 1)
+
+BODY(input_write) { Row(5).copy_to((corrected ? y : const_cast<float*>(x)) + 16 * id); }
+FAULTY(input_write, n / 16, 1)
+
+BODY(small_slm) {
+  slm_init<64>();
+  slm_block_store(corrected ? 0 : 16, Row(x + 16 * id));
+  slm_block_load<float, 16>(0).copy_to(y + 16 * id);
+}
+FAULTY(small_slm, n / 16, 1)
+
+// A block store with no alignment of its own promises 16 bytes.
+BODY(misaligned_store) {
+  Row(x + 16 * id).copy_to(y + 16 * id);
+  block_store(y + 16 * id + (corrected ? 4 : 1), simd<float, 8>(x));
+}
+FAULTY(misaligned_store, n / 16, 1)
+
+// The block's last two rows lie past the surface, which is no fault.
+BODY(narrow_surface) {
+  const uint32_t width = corrected ? 64 : 32;
+  load_2d<float, 16, 4>(x, width - 1, 2 - 1, 64 - 1, 0, 0).copy_to(y + 64 * id);
+}
+FAULTY(narrow_surface, n / 64, 1)
+
+BODY(wide_region) {
+  simd<float, 64> v = 0;
+  v.select<16, 1>(corrected ? 48 : 56) = Row(x + 16 * id);
+  v.select<16, 1>(48).read().copy_to(y + 16 * id);
+}
+FAULTY(wide_region, n / 16, 1)
+
+// The last block is moved back over its neighbour's, which is no fault if both write the same.
+BODY(overlapping_tail) {
+  const int first = std::min<int>(16 * id, n - 16);
+  (Row(x + first) + (corrected ? 0.f : id)).copy_to(y + first);
+}
+FAULTY(overlapping_tail, (n + 15) / 16, 1)
+
+BODY(skipped_barrier) {
+  if (corrected || id % 4 != 3)
+    barrier();
+  Row(x + 16 * id).copy_to(y + 16 * id);
+}
+FAULTY(skipped_barrier, n / 16, 4)
+
+#define PLAIN(name)                                                                                \
+  extern "C" void name(const float* x, float* y, int n, int ok, sycl::queue* queue)
+
+PLAIN(plain_overrun) {
+  queue->parallel_for(n, [=](sycl::id<1> i) {
+    y[i + !ok] = x[i]; // FAULT plain_overrun
+  });
+}
+
+PLAIN(plain_shared_flag) {
+  queue->parallel_for(n, [=](sycl::id<1> i) {
+    y[i] = 1;
+    y[0] = ok ? 1 : x[i];
+  });
+}
+
+PLAIN(plain_local_race) {
+  queue->submit([&](sycl::handler& h) {
+    sycl::local_accessor<float> local(16, h);
+    h.parallel_for(sycl::nd_range<1>(n, 16), [=](sycl::nd_item<1> item) {
+      local[item.get_local_id(0)] = x[item.get_global_id(0)];
+      if (ok)
+        sycl::group_barrier(item.get_group());
+      y[item.get_global_id(0)] = local[15 - item.get_local_id(0)];
+    });
+  });
+}
+
+PLAIN(plain_division) {
+  queue->parallel_for(n, [=](sycl::id<1> i) { y[i] = n / ok + x[i]; });
+}
+
+PLAIN(plain_assertion) {
+  queue->parallel_for(n, [=](sycl::id<1> i) {
+    assert(ok || i != 3);
+    y[i] = x[i];
+  });
+}
+
+PLAIN(uneven_groups) {
+  queue->parallel_for(sycl::nd_range<1>(n, ok ? 16 : 7),
+                      [=](sycl::nd_item<1> i) { y[i.get_global_id(0)] = x[0]; });
+}
+
+// Reads past its tail on purpose, and says so.
+extern "C" void declared_tail_read(const float* x, float* y, int n, int ok, sycl::queue* queue) {
+  tail_read(x, y, n, ok, queue);
+}
+TCH_XPU_ALLOW(declared_tail_read, "read-outside")
+
+// Every group stores a row, and the last to finish adds them all up into the first.
+BODY(last_group_sums) {
+  Row(x + 16 * id).copy_to(y + 16 * id);
+  fence<memory_kind::global, fence_flush_op::evict, fence_scope::gpu>();
+  auto* const finished = reinterpret_cast<uint32_t*>(y + n - 1);
+  uint32_t earlier = id;
+  if (corrected)
+    earlier = atomic_update<atomic_op::inc, uint32_t, 1>(finished, simd<uint32_t, 1>(0))[0];
+  if (earlier != 2)
+    return;
+  (Row(y) + Row(y + 16) + Row(y + 32)).copy_to(y);
+}
+FAULTY(last_group_sums, 3, 1)
+
+// SYCL writes the output, where no kernel does: all of it, or all but its last row.
+PLAIN(copied_output) { queue->memcpy(y, x, (ok ? n : n - 16) * sizeof(float)); }

@@ -1,0 +1,23 @@
+// What the CPU executor must refuse to compile, chosen by a macro.
+#include "cases.hpp"
+
+#if defined(RAW_SEND)
+ONE(send, uint32_t, uint32_t) { raw_send<1, 0xf, 1>(simd<uint32_t, 16>(in), 0, 0x4200584); }
+#elif defined(ASSEMBLY)
+ONE(assembly, float, float) {
+  simd<float, 16> v(in);
+#ifdef __SYCL_DEVICE_ONLY__
+  asm("add (M1, 16) %0 %0 %0" : "+r"(v.data_ref()));
+#endif
+  put(out, v);
+}
+#elif defined(LANGUAGE)
+ESIMD_PRIVATE simd<int, 16> per_item;
+ONE(private_variable, int, int) { put(out, per_item); }
+
+DISPATCHER(hierarchical, int, int) {
+  queue->submit([&](sycl::handler& h) {
+    h.parallel_for_work_group(sycl::range<1>(1), [=](sycl::group<1>) { *out = *in; });
+  });
+}
+#endif

@@ -1,0 +1,18 @@
+//! The CPU executor: each family of intrinsics against a scalar reference, and checked mode.
+//!
+//! The references are written from the ESIMD documentation and the vISA specification. Where there
+//! is a GPU, the same cases run on it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod atomics;
+mod blocks;
+mod cases;
+mod checked;
+mod launches;
+mod memory;
+mod numbers;
+mod products;
+mod refusals;
+mod regions;
