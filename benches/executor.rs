@@ -1,0 +1,183 @@
+//! The CPU executor's ratios, each to a baseline of the same run.
+//!
+//! | Ratio | Ours | Baseline |
+//! |---|---|---|
+//! | `executor_stream` | an ESIMD scale of 16M floats | ATen's `mul_out` |
+//! | `executor_product` | a `dpas` product of 1024³ halves | ATen's `mm_out` in f32 |
+//! | `executor_first_run` | that product's cold build and first launch | its cold build for `bmg` |
+//! | `checked_*` | a launch in checked mode | the same launch unchecked |
+//! | `checked_memory*` | the memory that checked mode adds | the tensors' bytes |
+
+#[path = "../tests/support/mod.rs"]
+mod kernels;
+mod support;
+
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use tch_xpu::Xpu;
+use tch_xpu::checked::Checks;
+use tch_xpu::tch::{self, Device, Kind, Tensor};
+use tch_xpu_build::Kernels;
+use tch_xpu_build::toolchain::Ocloc;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+tch_xpu::kernels! {
+    unsafe library Scale {
+        fn scale(x: In<f32, [n]>, y: Out<f32, [n]>, n: i64, factor: f32, queue) where n % 1024 == 0;
+    }
+
+    unsafe library Product {
+        fn product(a: In<f16, [n, n], align = 64>, b: In<f16, [n, n], align = 64>,
+                   c: Out<f32, [n, n], align = 64>, n: i32, queue) where n % 256 == 0;
+    }
+}
+
+fn builder(name: &str) -> Kernels {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/kernels/{name}.cpp"));
+    let mut kernels = Kernels::new(name);
+    kernels.file(source).targets(["cpu"]);
+    kernels
+}
+
+fn randn(sizes: &[i64], kind: Kind) -> Tensor {
+    Tensor::randn(sizes, (kind, Device::Cpu))
+}
+
+fn main() -> Result {
+    let threads = std::env::var("TCH_XPU_THREADS")
+        .ok()
+        .and_then(|text| text.parse().ok());
+    tch::set_num_threads(threads.unwrap_or(std::thread::available_parallelism()?.get() as i32));
+    let xpu = Xpu::cpu()?;
+    println!("device: {xpu}, {} threads", tch::get_num_threads());
+    let mut run = support::Run::start();
+    stream(&mut run, &xpu, "", 1 << 24)?;
+    stream(&mut run, &xpu, "_10x", 10 << 24)?;
+    product(&mut run, &xpu)?;
+    first_run(&run, &xpu)
+}
+
+fn stream(run: &mut support::Run, xpu: &Xpu, suffix: &str, n: i64) -> Result {
+    let path = kernels::build("bench_scale", builder("scale").check(true));
+    // SAFETY: the declaration above is that of this source.
+    let open = |xpu: &Xpu| unsafe { Scale::open(xpu, &path) };
+    let (plain, checked) = (open(xpu)?, open(&xpu.checked(Checks::default()))?);
+    let (x, factor) = (randn(&[n], Kind::Float), Tensor::from(1.5f32));
+    let mut y = x.zeros_like();
+    plain.scale(&x, &mut y, 1.5)?;
+    assert!(y.equal(&(&x * 1.5)));
+
+    let name = format!("stream{suffix}");
+    let mut group = run.criterion.benchmark_group(&name);
+    group.sample_size(10).warm_up_time(Duration::from_secs(1));
+    group.bench_function("aten", |b| b.iter(|| x.mul_out(&y, &factor)));
+    group.bench_function("executor", |b| {
+        b.iter(|| plain.scale(&x, &mut y, 1.5).unwrap())
+    });
+    group.bench_function("checked", |b| {
+        b.iter(|| checked.scale(&x, &mut y, 1.5).unwrap())
+    });
+    group.finish();
+    ratios(run, &name);
+
+    let growth = peak_growth(|| Ok(checked.scale(&x, &mut y, 1.5)?))?;
+    run.record(&format!("checked_memory{suffix}"), growth / (8 * n) as f64);
+    Ok(())
+}
+
+fn product(run: &mut support::Run, xpu: &Xpu) -> Result {
+    let path = kernels::build("bench_product", builder("product").check(true));
+    // SAFETY: the declaration above is that of this source.
+    let open = |xpu: &Xpu| unsafe { Product::open(xpu, &path) };
+    let (plain, checked) = (open(xpu)?, open(&xpu.checked(Checks::default()))?);
+    let [a, b] = [(); 2].map(|()| randn(&[1024, 1024], Kind::Half));
+    let [wide_a, wide_b] = [&a, &b].map(|half| half.to_kind(Kind::Float));
+    let mut c = wide_a.zeros_like();
+    plain.product(&a, &b, &mut c)?;
+    assert!(c.allclose(&wide_a.mm(&wide_b), 1e-4, 1e-3, false));
+
+    let mut group = run.criterion.benchmark_group("product");
+    group.sample_size(10).warm_up_time(Duration::from_secs(1));
+    group.bench_function("aten", |t| t.iter(|| wide_a.mm_out(&c, &wide_b)));
+    group.bench_function("executor", |t| {
+        t.iter(|| plain.product(&a, &b, &mut c).unwrap())
+    });
+    group.bench_function("checked", |t| {
+        t.iter(|| checked.product(&a, &b, &mut c).unwrap())
+    });
+    group.finish();
+    ratios(run, "product");
+    Ok(())
+}
+
+fn ratios(run: &support::Run, group: &str) {
+    let [aten, executor, checked] =
+        ["aten", "executor", "checked"].map(|id| format!("{group}/{id}"));
+    let quotient = |[ours, baseline]: [f64; 2]| ours / baseline;
+    run.ratio(&format!("executor_{group}"), [&executor, &aten], quotient);
+    run.ratio(&format!("checked_{group}"), [&checked, &executor], quotient);
+}
+
+/// By how many bytes `work` raises the resident memory, at its peak.
+fn peak_growth(work: impl FnOnce() -> Result) -> Result<f64> {
+    let peak = || -> Result<f64> {
+        let status = fs::read_to_string("/proc/self/status")?;
+        let mut words = status
+            .split_whitespace()
+            .skip_while(|word| *word != "VmHWM:");
+        Ok(1024.0
+            * words
+                .nth(1)
+                .ok_or("the system reports no VmHWM")?
+                .parse::<f64>()?)
+    };
+    // This brings the peak down to the present size.
+    fs::write("/proc/self/clear_refs", "5")?;
+    let before = peak()?;
+    work()?;
+    Ok(peak()? - before)
+}
+
+/// Each side starts from an empty cache, so ours compiles the executor's runtime too. They take
+/// turns, and are too slow for criterion's ten samples.
+fn first_run(run: &support::Run, xpu: &Xpu) -> Result {
+    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+    if filter.is_some_and(|filter| !"executor_first_run".contains(&filter)) {
+        return Ok(());
+    }
+    if Ocloc::find()?.is_none() {
+        kernels::not_tested("executor_first_run needs ocloc for its baseline");
+        return Ok(());
+    }
+    let (a, mut c) = (
+        randn(&[256, 256], Kind::Half),
+        randn(&[256, 256], Kind::Float),
+    );
+    let mut ratios = Vec::new();
+    for round in 0..3 {
+        let folder = tempfile::tempdir()?;
+        let cold = |target: &str| {
+            let mut kernels = builder("product");
+            kernels.targets([target]).cpu(target == "cpu").grf(256);
+            // Each round's library differs, so that none is found loaded.
+            kernels.flag(format!("-Wl,-soname,round{round}"));
+            kernels.env("TCH_XPU_CACHE", folder.path().join(target));
+            kernels.build_to(folder.path().join(format!("{target}.so")))
+        };
+        let start = Instant::now();
+        // SAFETY: the declaration above is that of this source.
+        unsafe { Product::open(xpu, cold("cpu")?.path) }?.product(&a, &a, &mut c)?;
+        let ours = start.elapsed();
+        cold("bmg")?;
+        let baseline = start.elapsed() - ours;
+        println!("first run: {ours:.1?}; build for bmg: {baseline:.1?}");
+        ratios.push(ours.div_duration_f64(baseline));
+    }
+    ratios.sort_by(f64::total_cmp);
+    run.record("executor_first_run", ratios[1]);
+    Ok(())
+}
