@@ -10,12 +10,12 @@ use std::hint::black_box;
 use std::mem::transmute;
 use std::time::{Duration, Instant};
 
-use tch_xpu::Xpu;
 use tch_xpu::tch::Kind;
+use tch_xpu::{Library, Xpu};
 
 type Pointer = *mut c_void;
 type Nothing = unsafe extern "C" fn(Pointer, Pointer, Pointer, i32, i32, f32, Pointer) -> Status;
-type SubmitEmpty = unsafe extern "C" fn(Pointer) -> Status;
+type SubmitEmpty = unsafe extern "C" fn(Pointer);
 type Status = *const c_char;
 
 /// Submits between two untimed waits, which keep the queue as short as a real program's.
@@ -31,23 +31,21 @@ fn main() -> tch_xpu::Result<()> {
     let xpu = Xpu::new(0)?;
     println!("device: {xpu}");
     let described = kernels::described(&xpu);
-    let address = |name: &str| {
-        let library = described.library();
-        let signature = library
-            .manifest()
-            .iter()
-            .find(|kernel| kernel.name() == name)
-            .unwrap();
-        // SAFETY: it is the library's own signature.
-        unsafe { library.kernel(&signature.to_string()) }
-            .unwrap()
-            .as_ptr()
-    };
-    // SAFETY: these are the types in described.cpp.
+    let library = described.library();
+    let signature = library
+        .manifest()
+        .iter()
+        .find(|kernel| kernel.name() == "nothing")
+        .unwrap();
+    // SAFETY: these are the signatures and types in described.cpp and twin.cpp.
     let (nothing, submit_empty) = unsafe {
+        let nothing = library.kernel(&signature.to_string())?;
+        // Built by icpx alone, so that it submits a real kernel on the rig too.
+        let submit =
+            Library::open(&xpu, kernels::foreign_twin(1))?.kernel("submit_empty(queue)")?;
         (
-            transmute::<*const c_void, Nothing>(address("nothing")),
-            transmute::<*const c_void, SubmitEmpty>(address("submit_empty")),
+            transmute::<*const c_void, Nothing>(nothing.as_ptr()),
+            transmute::<*const c_void, SubmitEmpty>(submit.as_ptr()),
         )
     };
     let (x, w) = (

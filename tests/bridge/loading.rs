@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tch_xpu::tch::Kind;
-use tch_xpu::{Error, Library, LoadError, Result, Xpu};
+use tch_xpu::{Library, Result, Xpu};
 use tch_xpu_build::Kernels;
-use tch_xpu_build::toolchain::{Compiler, Ocloc};
+use tch_xpu_build::toolchain::Ocloc;
 
 use crate::support::{
-    assert_error, build, described, library, not_tested, plain, scratch, source, succeed, targets,
-    values, xpu,
+    alone, assert_error, build, described, foreign_twin, library, not_tested, plain, source,
+    succeed, values, xpu,
 };
 
 fn open(path: impl AsRef<Path>) -> Result<Library> {
@@ -91,7 +91,7 @@ fn a_manifest_that_disagrees() {
             "`n: i64`, found `n: i32`",
         ],
     );
-    assert_eq!(described(&xpu()).library().manifest().len(), 8);
+    assert_eq!(described(&xpu()).library().manifest().len(), 7);
     assert!(plain(&xpu()).library().manifest().is_empty());
 }
 
@@ -152,47 +152,31 @@ fn a_rebuilt_file_gives_the_new_code() {
     assert_eq!(libraries.each_ref().map(write_value), [1, 2]);
 }
 
-/// Both give their own value, or the second is refused for its kernel's name.
-fn assert_never_confused(paths: [PathBuf; 2], values: [i32; 2]) {
-    let first = open(&paths[0]).unwrap();
-    assert_eq!(write_value(&first), values[0]);
-    match open(&paths[1]) {
-        Ok(second) => assert_eq!(write_value(&second), values[1]),
-        Err(Error::Load {
-            reason: LoadError::KernelClash { kernel, other },
-            ..
-        }) => {
-            assert!(kernel.contains("WriteValue"), "{kernel}");
-            assert_eq!(Path::new(&other), paths[0]);
-        }
-        Err(error) => panic!("{error}"),
-    }
-    assert_eq!(write_value(&first), values[0]);
-    assert_eq!(
-        write_value(&open(&paths[0]).unwrap()),
-        values[0],
-        "the same one loads again"
-    );
-}
-
 #[test]
-fn two_of_our_libraries_with_the_same_names() {
-    let paths = ["1", "2"].map(|value| twin(value, targets()));
-    crate::support::alone(|| assert_never_confused(paths, [1, 2]));
+fn two_of_our_libraries_with_the_same_names_give_their_own_values() {
+    let libraries = ["1", "2"].map(|value| {
+        // SAFETY: the tests' own library.
+        unsafe { Library::open(&Xpu::cpu().unwrap(), twin(value, &["cpu"])) }.unwrap()
+    });
+    assert_eq!(libraries.each_ref().map(write_value), [1, 2]);
 }
 
 #[test]
 #[cfg(unix)]
-fn two_foreign_libraries_with_the_same_names() {
-    let paths = [1, 2].map(|value| scratch(&format!("libforeign-{value}.so")));
-    if !crate::support::is_child() {
-        for (path, value) in paths.iter().zip(["-DVALUE=1", "-DVALUE=2"]) {
-            let mut icpx = Command::new(Compiler::find().unwrap().path);
-            icpx.args(["-fsycl", "-shared", "-fPIC", value, "-o"])
-                .arg(path)
-                .arg(source("twin"));
-            succeed(&mut icpx);
+fn a_second_foreign_library_with_the_same_kernel_name_is_refused() {
+    let [one, two] = [1, 2].map(foreign_twin);
+    alone(|| {
+        let first = open(&one).unwrap();
+        assert_eq!(write_value(&first), 1);
+        match open(&two) {
+            Ok(second) => panic!("it loaded, and wrote {}", write_value(&second)),
+            refusal => assert_error(refusal, &["WriteValue", "same name", one.to_str().unwrap()]),
         }
-    }
-    crate::support::alone(|| assert_never_confused(paths, [1, 2]));
+        assert_eq!(write_value(&first), 1);
+        assert_eq!(
+            write_value(&open(&one).unwrap()),
+            1,
+            "the same one loads again"
+        );
+    });
 }

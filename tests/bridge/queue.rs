@@ -3,11 +3,11 @@
 
 use std::ffi::c_void;
 
-use tch_xpu::Xpu;
 use tch_xpu::tch::Kind;
+use tch_xpu::{Library, Xpu};
 
 use crate::support::{
-    Described, Stall, alone, child, described, is_child, on, plain, succeed, values,
+    Described, Stall, alone, child, described, foreign_twin, is_child, on, plain, succeed, values,
 };
 
 fn xpu() -> Xpu {
@@ -164,12 +164,21 @@ fn a_stream_waits_for_an_event() {
 fn exit_with_work_in_flight_is_clean() {
     let xpu = xpu();
     let (kernels, plain) = (described(&xpu), plain(&xpu));
+    // SAFETY: that of twin.cpp.
+    let foreign = unsafe {
+        Library::open(&xpu, foreign_twin(1))
+            .unwrap()
+            .kernel("submit_empty(queue)")
+            .unwrap()
+    };
     if is_child() {
         let (a, mut sum) = (on(&xpu, &[1.0_f32; 4096]), on(&xpu, &[0.0_f32; 4096]));
         let _guard = xpu.new_stream().unwrap().guard().unwrap();
         kernels.add(&a, &a, &mut sum).unwrap();
         std::mem::forget(Stall::for_ms(&kernels, 500));
         (0..1000).for_each(|_| kernels.add(&a, &a, &mut sum).unwrap());
+        // This one's first launch brings in the runtime's compiler.
+        foreign.launch(&[]).unwrap();
         plain.announce().unwrap();
         if std::env::var_os("CALL_EXIT").is_some() {
             std::process::exit(0);

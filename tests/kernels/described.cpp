@@ -48,12 +48,6 @@ TCH_XPU_KERNEL(nothing,
   return tch_xpu::ok;
 }
 
-// One bare SYCL submit.
-TCH_XPU_KERNEL(submit_empty, "(queue)", sycl::queue& queue) {
-  queue.single_task([] {});
-  return tch_xpu::ok;
-}
-
 // One bare wait.
 TCH_XPU_KERNEL(wait_only, "(queue)", sycl::queue& queue) {
   queue.wait_and_throw();

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,6 +12,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use tch_xpu::tch::{Device, Tensor};
 use tch_xpu::{Xpu, XpuKind, XpuTensor};
 use tch_xpu_build::Kernels;
+use tch_xpu_build::toolchain::Compiler;
 
 tch_xpu::kernels! {
     pub unsafe library Described {
@@ -20,7 +22,6 @@ tch_xpu::kernels! {
         fn increment(x: InOut<i32, [n], align = 4>, n: i32, by: i32, queue);
         fn nothing(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
                    rows: i32, cols: i32, eps: f32, queue);
-        fn submit_empty(queue);
         fn wait_only(queue);
         fn report_queue(address: u64, queue);
         fn stall(flag: u64, ms: u32, queue);
@@ -87,6 +88,30 @@ pub fn build(name: &str, kernels: &Kernels) -> PathBuf {
         path
     });
     path.clone()
+}
+
+/// `tests/kernels/twin.cpp` as icpx alone builds it. Its kernels go through the SYCL runtime on
+/// every device, where those of the CPU executor are host tasks.
+pub fn foreign_twin(value: i32) -> PathBuf {
+    let (icpx, source) = (Compiler::find().unwrap().path, source("twin"));
+    let mut inputs = DefaultHasher::new();
+    (&icpx, std::fs::read(&source).unwrap(), value).hash(&mut inputs);
+    let path = scratch(&format!("libforeign-{:016x}.so", inputs.finish()));
+    if !path.exists() {
+        let output = tempfile::NamedTempFile::new_in(scratch("")).unwrap();
+        let mut command = Command::new(icpx);
+        command.args([
+            "-fsycl",
+            "-O2",
+            "-shared",
+            "-fPIC",
+            &format!("-DVALUE={value}"),
+            "-o",
+        ]);
+        succeed(command.arg(output.path()).arg(source));
+        output.persist(&path).unwrap();
+    }
+    path
 }
 
 pub fn scratch(name: &str) -> PathBuf {
