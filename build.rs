@@ -24,6 +24,9 @@ fn build() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
     let windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
+    for name in SyclRuntime::VARIABLES {
+        println!("cargo:rerun-if-env-changed={name}");
+    }
     let sycl = SyclRuntime::find()?;
     let mut includes = sycl.include_dirs.clone();
     let mut lib_dirs = vec![sycl.lib_dir.clone()];
