@@ -41,7 +41,7 @@ Status call_positions(std::size_t function, const Word* words, std::index_sequen
 
 Status call_function(const Call& call, void* queue) {
   Word words[max_params] = {};
-  for (std::size_t index = 0; index < call.words.size(); ++index)
+  for (std::size_t index = 0; index < call.count; ++index)
     words[index] = word_at(call, index, queue);
   return call_positions(call.function, words, std::make_index_sequence<max_params>());
 }
@@ -54,7 +54,7 @@ Status call_function(const Call& call, void* queue) {
   double f[8] = {};
   std::array<Word, max_params> stack;
   std::size_t ints = 0, floats = 0, slots = 0;
-  for (std::size_t index = 0; index < call.words.size(); ++index) {
+  for (std::size_t index = 0; index < call.count; ++index) {
     const Word word = word_at(call, index, queue);
     const bool is_float = call.float_mask >> index & 1;
     if (is_float && floats < std::size(f))

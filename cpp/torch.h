@@ -25,12 +25,12 @@ void init_xpu();
 std::size_t current_queue(std::int32_t device);
 
 // torch_tensor.cpp
-TensorFacts describe(const at::Tensor& tensor, bool writes);
+TensorFacts describe(const at::Tensor& tensor, bool writes) noexcept;
 at::Tensor* to_device(const at::Tensor& tensor, std::int32_t device);
 at::Tensor* empty_like_on(const at::Tensor& prototype, std::int32_t device);
 
 // torch_launch.cpp
-void launch(std::int32_t device, const Call& call, rust::Slice<const Operand> operands);
+void launch(std::int32_t device, const Call& call, const Operand* operands, std::size_t count);
 void drain_at_exit(std::int32_t device);
 
 // torch_stream.cpp

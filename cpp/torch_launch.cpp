@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <span>
 
 #include <ATen/core/Tensor.h>
 #include <c10/core/DeviceGuard.h>
@@ -28,9 +29,23 @@ void drain() noexcept {
   }
 }
 
+// The queue of the current stream. A stream keeps its queue for good, so the last one is
+// remembered.
+void* queue_of(c10::Stream current) {
+  static thread_local struct {
+    c10::StreamId id;
+    c10::DeviceIndex device;
+    std::size_t queue;
+  } last;
+  if (!last.queue || last.id != current.id() || last.device != current.device_index())
+    last = {current.id(), current.device_index(), current_queue(current.device_index())};
+  return reinterpret_cast<void*>(last.queue);
+}
+
 } // namespace
 
-void launch(std::int32_t device, const Call& call, rust::Slice<const Operand> operands) {
+void launch(std::int32_t device, const Call& call, const Operand* first, std::size_t count) {
+  const std::span operands(first, count);
   // The bookkeeping comes first: a dispatcher may submit work and then throw.
   for (const Operand& operand : operands)
     if (operand.writes)
@@ -44,9 +59,9 @@ void launch(std::int32_t device, const Call& call, rust::Slice<const Operand> op
   const c10::Stream stream = backend->getStream(xpu);
   // Else the allocator would hand out a dropped tensor's memory while this kernel still uses it.
   for (const Operand& operand : operands)
-    if (const auto& impl = *operand.tensor->unsafeGetTensorImpl(); impl.has_storage())
-      backend->recordDataPtrOnStream(impl.unsafe_storage().data_ptr(), stream);
-  invoke(call, reinterpret_cast<void*>(current_queue(device)));
+    if (const auto& storage = operand.tensor->unsafeGetTensorImpl()->unsafe_storage())
+      backend->recordDataPtrOnStream(storage.data_ptr(), stream);
+  invoke(call, queue_of(stream));
 }
 
 void drain_at_exit(std::int32_t device) {

@@ -9,6 +9,17 @@
 namespace tch_xpu {
 namespace {
 
+// tch_xpu_abi::check::TensorFlags
+enum Flag : std::uint32_t {
+  undefined = 1,
+  not_strided = 1 << 1,
+  no_memory = 1 << 2,
+  not_contiguous = 1 << 3,
+  negated = 1 << 4,
+  conjugated = 1 << 5,
+  requires_grad = 1 << 6,
+};
+
 at::Device torch_device(std::int32_t device) {
   return device < 0 ? at::Device(at::kCPU)
                     : at::Device(at::kXPU, static_cast<at::DeviceIndex>(device));
@@ -16,9 +27,9 @@ at::Device torch_device(std::int32_t device) {
 
 // The address of the first element, or null if no memory holds the elements.
 const char* first_element(const c10::TensorImpl& impl, bool contiguous, bool writes) {
-  if (!impl.has_storage() || impl._is_zerotensor())
-    return nullptr;
   const c10::Storage& storage = impl.unsafe_storage();
+  if (!storage || impl._is_zerotensor())
+    return nullptr;
   // Asking to write gives a copy-on-write tensor memory of its own.
   const auto* base = static_cast<const char*>(writes ? storage.mutable_data() : storage.data());
   const std::size_t itemsize = impl.itemsize(), offset = impl.storage_offset() * itemsize;
@@ -28,30 +39,35 @@ const char* first_element(const c10::TensorImpl& impl, bool contiguous, bool wri
 
 } // namespace
 
-TensorFacts describe(const at::Tensor& tensor, bool writes) {
+TensorFacts describe(const at::Tensor& tensor, bool writes) noexcept {
   TensorFacts facts{};
-  facts.undefined = !tensor.defined();
-  if (facts.undefined)
+  if (!tensor.defined()) {
+    facts.flags = undefined;
     return facts;
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  const at::Device device = impl.device();
-  facts.device_type = static_cast<std::int8_t>(device.type());
-  facts.device_index = device.index();
-  facts.scalar_type = static_cast<std::int8_t>(tensor.scalar_type());
-  facts.not_strided = impl.layout() != at::kStrided || impl.is_nested();
-  if (facts.not_strided)
-    return facts;
-  const at::IntArrayRef sizes = impl.sizes();
-  facts.sizes = sizes.data();
-  facts.rank = sizes.size();
-  facts.not_contiguous = !impl.is_contiguous();
-  facts.negated = impl.is_neg();
-  facts.conjugated = impl.is_conj();
-  facts.requires_grad = impl.requires_grad();
-  if (impl.numel() != 0) {
-    facts.address =
-        reinterpret_cast<std::size_t>(first_element(impl, !facts.not_contiguous, writes));
-    facts.no_memory = facts.address == 0;
+  }
+  try {
+    const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+    const at::Device device = impl.device();
+    facts.device_type = static_cast<std::int8_t>(device.type());
+    facts.device_index = device.index();
+    facts.scalar_type = static_cast<std::int8_t>(tensor.scalar_type());
+    if (impl.layout() != at::kStrided || impl.is_nested()) {
+      facts.flags = not_strided;
+      return facts;
+    }
+    const at::IntArrayRef sizes = impl.sizes();
+    facts.sizes = sizes.data();
+    facts.rank = sizes.size();
+    const bool contiguous = impl.is_contiguous();
+    facts.flags = !contiguous * not_contiguous | impl.is_neg() * negated |
+                  impl.is_conj() * conjugated | (writes && impl.requires_grad()) * requires_grad;
+    if (impl.numel() != 0) {
+      facts.address = reinterpret_cast<std::size_t>(first_element(impl, contiguous, writes));
+      facts.flags |= (facts.address == 0) * no_memory;
+    }
+  } catch (...) {
+    // Such as a wrapper or a symbolic tensor, which throws when asked for its data or sizes.
+    facts.flags |= no_memory;
   }
   return facts;
 }

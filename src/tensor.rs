@@ -37,7 +37,7 @@ impl XpuTensor for Tensor {
     }
 
     fn placement(&self) -> Result<Placement> {
-        let info = sys::tensor::describe(self, false).during("find a tensor's device")?;
+        let info = sys::tensor::describe(self, false);
         if info.flags.contains(TensorFlags::UNDEFINED) {
             return Err(Error::Device(
                 "an undefined tensor has no device".to_owned(),

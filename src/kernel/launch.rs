@@ -9,7 +9,7 @@ use tch_xpu_abi::check::{ArgumentError, Value, Words, Work};
 use tch_xpu_abi::signature::{MAX_PARAMS, Param, ParamKind};
 
 use super::{Checker, Kernel};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sys::{self, torch::Operand};
 
 /// One argument of [`Kernel::launch`]. `.into()` makes one from a tensor, a scalar or an `Option`.
@@ -55,10 +55,83 @@ impl<'a, T: Into<Arg<'a>>> From<Option<T>> for Arg<'a> {
 }
 
 /// The arguments of one launch, as the checks and the shim take them.
-#[derive(Default)]
 struct Arguments<'a> {
     values: ArrayVec<Value<'a>, MAX_PARAMS>,
     operands: ArrayVec<Operand, MAX_PARAMS>,
+}
+
+impl<'a> Arguments<'a> {
+    #[inline]
+    fn new() -> Self {
+        Self {
+            values: ArrayVec::new(),
+            operands: ArrayVec::new(),
+        }
+    }
+
+    /// Describes the arguments. `false` if their number is wrong, or an output is not `&mut`.
+    #[inline]
+    fn gather(&mut self, shape: Shape, args: &'a [Arg<'_>]) -> bool {
+        if args.len() != shape.count {
+            return false;
+        }
+        for (index, arg) in args.iter().enumerate() {
+            let writes = shape.written >> index & 1 == 1;
+            let tensor: &Tensor = match *arg {
+                Arg::Read(_) if writes => return false,
+                Arg::Read(tensor) => tensor,
+                Arg::Write(ref tensor) => tensor,
+                Arg::Absent => {
+                    self.values.push(Value::Absent);
+                    continue;
+                }
+                Arg::Int(value) => {
+                    self.values.push(Value::Int(value));
+                    continue;
+                }
+                Arg::Float(value) => {
+                    self.values.push(Value::Float(value));
+                    continue;
+                }
+                Arg::Bool(value) => {
+                    self.values.push(Value::Bool(value));
+                    continue;
+                }
+            };
+            self.values
+                .push(Value::Tensor(sys::tensor::describe(tensor, writes)));
+            self.operands.push(Operand {
+                tensor: sys::tensor::borrow(tensor),
+                writes,
+            });
+        }
+        true
+    }
+}
+
+/// How many arguments a launch takes, with a bit for each tensor that the kernel writes.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    count: usize,
+    written: u64,
+}
+
+impl Shape {
+    pub fn of<'a>(params: impl Iterator<Item = &'a Param>) -> Self {
+        params.fold(
+            Self {
+                count: 0,
+                written: 0,
+            },
+            |Self { count, written }, param| {
+                let writes = matches!(&param.kind, ParamKind::Tensor(ty) if ty.access.writes());
+                Self {
+                    count: count + 1,
+                    written: written | u64::from(writes) << count,
+                }
+            },
+        )
+    }
 }
 
 impl Kernel {
@@ -68,8 +141,11 @@ impl Kernel {
     /// On a GPU it returns once the work is enqueued, and the tensors may then be dropped. On the
     /// CPU executor it returns once the work is done. It allocates nothing unless it fails.
     pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
-        let (mut arguments, mut words) = (Arguments::default(), Words::new());
-        self.gather(self.signature.passed(), args, &mut arguments)?;
+        let mut arguments = Arguments::new();
+        let mut words = Words::new();
+        if !arguments.gather(self.passed, args) {
+            return Err(self.misfit(self.signature.passed(), args));
+        }
         match self
             .signature
             .check(self.xpu.placement(), &arguments.values, &mut words)?
@@ -113,47 +189,33 @@ impl Kernel {
     /// The tensors must be on this kernel's device, and must hold whatever the dispatcher reads and
     /// writes when it is called with these arguments.
     pub unsafe fn launch_unchecked(&self, args: &[Arg<'_>]) -> Result<()> {
-        let (mut arguments, mut words) = (Arguments::default(), Words::new());
-        self.gather(self.signature.passed_unchecked(), args, &mut arguments)?;
+        let mut arguments = Arguments::new();
+        let mut words = Words::new();
+        let params = self.signature.passed_unchecked();
+        if !arguments.gather(Shape::of(params.clone()), args) {
+            return Err(self.misfit(params, args));
+        }
         self.signature
             .encode_unchecked(&arguments.values, &mut words)?;
         // SAFETY: the signature was vouched for, and the caller vouches for the arguments.
         unsafe { self.submit(&words, &arguments.operands) }
     }
 
-    #[inline]
-    fn gather<'a, 'p>(
+    /// Why [`Arguments::gather`] refused.
+    #[cold]
+    fn misfit<'a>(
         &self,
-        params: impl Iterator<Item = &'p Param> + Clone,
-        args: &'a [Arg<'_>],
-        into: &mut Arguments<'a>,
-    ) -> Result<()> {
-        self.signature.require_count(params.clone(), args.len())?;
-        for (param, arg) in params.zip(args) {
-            let mut tensor = |tensor: &'a Tensor, mutable: bool| -> Result<Value<'a>> {
-                let writes = matches!(&param.kind, ParamKind::Tensor(ty) if ty.access.writes());
-                if writes && !mutable {
-                    let (wanted, found) = ("`&mut Tensor`", "`&Tensor`");
-                    return Err(ArgumentError::new(&self.signature, param, wanted, found).into());
-                }
-                let info = sys::tensor::describe(tensor, writes).map_err(|e| self.failure(&e))?;
-                into.operands.push(Operand {
-                    tensor: sys::tensor::borrow(tensor),
-                    writes,
-                });
-                Ok(Value::Tensor(info))
-            };
-            let value = match arg {
-                Arg::Read(read) => tensor(read, false)?,
-                Arg::Write(written) => tensor(written, true)?,
-                Arg::Absent => Value::Absent,
-                Arg::Int(value) => Value::Int(*value),
-                Arg::Float(value) => Value::Float(*value),
-                Arg::Bool(value) => Value::Bool(*value),
-            };
-            into.values.push(value);
+        params: impl Iterator<Item = &'a Param> + Clone,
+        args: &[Arg<'_>],
+    ) -> Error {
+        if let Err(error) = self.signature.require_count(params.clone(), args.len()) {
+            return error.into();
         }
-        Ok(())
+        let written = Shape::of(params.clone()).written;
+        let is_misfit = |index| written >> index & 1 == 1 && matches!(args[index], Arg::Read(_));
+        let (_, param) = (params.enumerate().find(|(index, _)| is_misfit(*index)))
+            .expect("`gather` refuses nothing else");
+        ArgumentError::new(&self.signature, param, "`&mut Tensor`", "`&Tensor`").into()
     }
 
     /// # Safety
@@ -161,8 +223,14 @@ impl Kernel {
     #[inline]
     unsafe fn submit(&self, words: &Words, operands: &[Operand]) -> Result<()> {
         // SAFETY: the caller's condition; the operands are borrowed by the launch's arguments.
-        let result =
-            unsafe { sys::torch::launch(self.xpu.shim_index(), &self.call(words), operands) };
+        let result = unsafe {
+            sys::torch::launch(
+                self.xpu.shim_index(),
+                &self.call(words),
+                operands.as_ptr(),
+                operands.len(),
+            )
+        };
         if let Some(device) = self.xpu.index() {
             // A kernel's first launch creates statics in the runtime and its compiler, and `exit`
             // runs handlers in reverse order: so the wait is registered again after each.

@@ -33,6 +33,8 @@ pub struct Kernel {
     described: bool,
     float_mask: u64,
     queue_index: usize,
+    #[cfg(feature = "tch")]
+    passed: launch::Shape,
     checker: Option<Checker>,
 }
 
@@ -53,6 +55,8 @@ impl Kernel {
             }
         }
         Self {
+            #[cfg(feature = "tch")]
+            passed: launch::Shape::of(signature.passed()),
             xpu,
             signature,
             export,
@@ -105,10 +109,11 @@ impl Kernel {
     }
 
     #[inline]
-    fn call<'a>(&self, words: &'a Words) -> Call<'a> {
+    fn call(&self, words: &Words) -> Call {
         Call {
             function: self.export.address,
-            words,
+            words: words.as_ptr(),
+            count: words.len(),
             float_mask: self.float_mask,
             queue_index: self.queue_index,
             returns_status: self.described,

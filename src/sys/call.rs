@@ -8,12 +8,14 @@ pub use ffi::{Call, run_on_cpu};
     reason = "cxx hides the comments from clippy"
 )]
 mod ffi {
-    /// One call of a dispatcher, but for its queue.
-    struct Call<'a> {
+    /// One call of a dispatcher, but for its queue. It holds no slice, since C++ reads cxx's slices
+    /// through a call into Rust.
+    struct Call {
         /// The dispatcher's address.
         function: usize,
         /// The bits of each parameter, at most `MAX_PARAMS`.
-        words: &'a [u64],
+        words: *const u64,
+        count: usize,
         /// Bit `i` is set if parameter `i` is a `float` or a `double`.
         float_mask: u64,
         /// The parameter that takes the queue.
@@ -27,6 +29,6 @@ mod ffi {
 
         /// Calls on the CPU executor's queue and waits. The call must fit the dispatcher, and its
         /// pointers must be valid for what the dispatcher does.
-        unsafe fn run_on_cpu(call: &Call<'_>) -> Result<()>;
+        unsafe fn run_on_cpu(call: &Call) -> Result<()>;
     }
 }

@@ -26,29 +26,21 @@ pub fn empty_like_on(prototype: &Tensor, device: i32) -> Result<Tensor, Exceptio
 }
 
 /// Describes a tensor. Use the sizes before anything can reshape it through another handle.
-#[inline]
-pub fn describe(tensor: &Tensor, writes: bool) -> Result<TensorInfo<'_>, Exception> {
-    let facts = torch::describe(borrow(tensor), writes)?;
-    let mut flags = TensorFlags::empty();
-    flags.set(TensorFlags::UNDEFINED, facts.undefined);
-    flags.set(TensorFlags::NOT_STRIDED, facts.not_strided);
-    flags.set(TensorFlags::NO_MEMORY, facts.no_memory);
-    flags.set(TensorFlags::NOT_CONTIGUOUS, facts.not_contiguous);
-    flags.set(TensorFlags::NEGATED, facts.negated);
-    flags.set(TensorFlags::CONJUGATED, facts.conjugated);
-    flags.set(TensorFlags::REQUIRES_GRAD, facts.requires_grad);
+#[inline(always)]
+pub fn describe(tensor: &Tensor, writes: bool) -> TensorInfo<'_> {
+    let facts = torch::describe(borrow(tensor), writes);
     let sizes = match facts.rank {
         0 => &[][..],
         // SAFETY: the tensor owns these `rank` sizes, and is borrowed for as long as they are.
         rank => unsafe { std::slice::from_raw_parts(facts.sizes, rank) },
     };
-    Ok(TensorInfo {
+    TensorInfo {
         address: facts.address,
         sizes,
         dtype: dtype(facts.scalar_type),
         placement: placement(facts.device_type, facts.device_index),
-        flags,
-    })
+        flags: TensorFlags::from_bits_retain(facts.flags),
+    }
 }
 
 /// PyTorch stores these numbers in its files, so they never change.

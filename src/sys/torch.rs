@@ -23,13 +23,8 @@ mod ffi {
         /// A `c10::DeviceType`.
         device_type: i8,
         device_index: i8,
-        undefined: bool,
-        not_strided: bool,
-        no_memory: bool,
-        not_contiguous: bool,
-        negated: bool,
-        conjugated: bool,
-        requires_grad: bool,
+        /// The bits of `tch_xpu_abi::check::TensorFlags`.
+        flags: u32,
     }
 
     /// A tensor that a launch uses.
@@ -44,7 +39,7 @@ mod ffi {
 
         #[namespace = "at"]
         type Tensor;
-        type Call<'a> = crate::sys::call::Call<'a>;
+        type Call = crate::sys::call::Call;
 
         /// Why libtorch_xpu is there but did not load; else empty.
         fn xpu_load_error() -> String;
@@ -54,14 +49,20 @@ mod ffi {
         /// The address of the `sycl::queue` of this thread's current stream.
         fn current_queue(device: i32) -> Result<usize>;
 
-        fn describe(tensor: &Tensor, writes: bool) -> Result<TensorFacts>;
+        /// Whether it requires grad is found out only if the kernel `writes` it.
+        fn describe(tensor: &Tensor, writes: bool) -> TensorFacts;
         /// The caller owns the result. `device` may be -1.
         fn to_device(tensor: &Tensor, device: i32) -> Result<*mut Tensor>;
         /// The caller owns the result. `device` may be -1.
         fn empty_like_on(prototype: &Tensor, device: i32) -> Result<*mut Tensor>;
 
         /// Like `run_on_cpu`, for a call on these live tensors. `device` may be -1.
-        unsafe fn launch(device: i32, call: &Call<'_>, operands: &[Operand]) -> Result<()>;
+        unsafe fn launch(
+            device: i32,
+            call: &Call,
+            operands: *const Operand,
+            count: usize,
+        ) -> Result<()>;
         /// Has `exit` wait for the device before it destroys any static that exists now.
         fn drain_at_exit(device: i32);
 

@@ -108,22 +108,28 @@ pub(super) fn zero_the_rest(signature: &Signature, bindings: &mut Bindings) {
 }
 
 #[inline]
+pub(super) fn unmet_condition<'a>(
+    signature: &'a Signature,
+    bindings: &Bindings,
+) -> Option<&'a Expr> {
+    signature
+        .conditions()
+        .iter()
+        .find(|condition| condition.eval(bindings) != Some(1))
+}
+
 pub(super) fn check_conditions(signature: &Signature, bindings: &Bindings) -> Result {
-    for condition in signature.conditions() {
-        let fault = match condition.eval(bindings) {
-            Some(0) => "",
-            Some(_) => continue,
-            None => ", which overflows or divides by zero",
-        };
-        let values = values_of(signature, [condition], bindings);
-        let values = if values.is_empty() {
-            "a call".to_owned()
-        } else {
-            values
-        };
-        return Err(Mismatch::new(condition, format!("{values}{fault}")).of_call(signature));
+    let Some(condition) = unmet_condition(signature, bindings) else {
+        return Ok(());
+    };
+    let mut found = values_of(signature, [condition], bindings);
+    if found.is_empty() {
+        found += "a call";
     }
-    Ok(())
+    if condition.eval(bindings).is_none() {
+        found += ", which overflows or divides by zero";
+    }
+    Err(Mismatch::new(condition, found).of_call(signature))
 }
 
 #[cold]

@@ -5,6 +5,7 @@
 
 mod error;
 mod extents;
+mod quick;
 mod scalar;
 mod tensor;
 
@@ -15,6 +16,7 @@ pub use tensor::{Placement, TensorFlags, TensorInfo};
 
 use crate::signature::{Bindings, MAX_PARAMS, Param, ParamKind, Signature, comma_separated};
 use error::Mismatch;
+pub(crate) use quick::Plan;
 use tensor::Present;
 
 /// One argument of a call.
@@ -59,7 +61,20 @@ pub enum Work {
 impl Signature {
     /// Checks `values`, one for each of [`Self::passed`], for a kernel whose tensors live at
     /// `device`. Derives the remaining scalars, and sets `words` to the C arguments.
+    #[inline]
     pub fn check(
+        &self,
+        device: Placement,
+        values: &[Value<'_>],
+        words: &mut Words,
+    ) -> Result<Work, Box<ArgumentError>> {
+        match quick::accept(self, device, values, words) {
+            Some(work) => Ok(work),
+            None => self.check_fully(device, values, words),
+        }
+    }
+
+    fn check_fully(
         &self,
         device: Placement,
         values: &[Value<'_>],

@@ -7,15 +7,20 @@ use crate::signature::ScalarType;
 
 #[inline]
 pub(super) fn encode(ty: ScalarType, value: &Value<'_>) -> Result<u64, Mismatch> {
-    let word = match (*value, ty.range()) {
+    bits(ty, value).ok_or_else(|| Mismatch::new(wanted(ty), value.describe()))
+}
+
+/// `None` if the value is of another kind, or does not fit.
+#[inline]
+pub(super) fn bits(ty: ScalarType, value: &Value<'_>) -> Option<u64> {
+    match (*value, ty.range()) {
         // Truncation keeps the sign extension that C callees expect of narrow integers.
         (Value::Int(value), Some(range)) => range.contains(&value).then_some(value as u64),
         (Value::Int(value), None) => float_bits(ty, value as f64),
         (Value::Float(value), None) => float_bits(ty, value),
         (Value::Bool(value), None) if ty == ScalarType::Bool => Some(value.into()),
         _ => None,
-    };
-    word.ok_or_else(|| Mismatch::new(wanted(ty), value.describe()))
+    }
 }
 
 #[inline]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{ArgumentError, Mismatch};
-use crate::signature::{DType, Param, Signature, TensorType};
+use crate::signature::{Access, DType, Param, Signature, TensorType};
 
 /// Where a tensor's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +44,15 @@ bitflags::bitflags! {
         const CONJUGATED = 1 << 5;
         /// Autograd tracks it.
         const REQUIRES_GRAD = 1 << 6;
+    }
+}
+
+impl TensorFlags {
+    pub(super) fn refused_for(access: Access) -> Self {
+        match access.writes() {
+            true => Self::all(),
+            false => Self::all() - Self::REQUIRES_GRAD,
+        }
     }
 }
 
@@ -117,10 +126,7 @@ impl<'a> Present<'a> {
         info: &'a TensorInfo<'a>,
         device: Placement,
     ) -> Result<Self, Mismatch> {
-        let mut flags = info.flags;
-        if !ty.access.writes() {
-            flags.remove(TensorFlags::REQUIRES_GRAD);
-        }
+        let flags = info.flags & TensorFlags::refused_for(ty.access);
         if info.placement != device && !flags.contains(TensorFlags::UNDEFINED) {
             let found = format!("one on {}", info.placement);
             return Err(Mismatch::new(format!("a tensor on device {device}"), found));

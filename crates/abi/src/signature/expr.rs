@@ -104,13 +104,14 @@ impl Bindings {
         (self.bound >> slot & 1 == 1).then(|| self.values[slot])
     }
 
-    /// Gives the name with this index a value, unless it has one.
+    /// Gives the name with this index a value, unless it has one, and returns the one it has.
     #[inline]
-    pub fn bind(&mut self, slot: usize, value: i64) {
-        if self.get(slot).is_none() {
+    pub fn bind(&mut self, slot: usize, value: i64) -> i64 {
+        self.get(slot).unwrap_or_else(|| {
             self.values[slot] = value;
             self.bound |= 1 << slot;
-        }
+            value
+        })
     }
 
     /// How many names have a value.

@@ -20,6 +20,7 @@ mod types;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::check::Plan;
 pub use expr::{Bindings, Expr, Op};
 pub use types::{Access, DType, ScalarType, TensorType};
 
@@ -39,6 +40,7 @@ pub struct Signature {
     params: Vec<Param>,
     conditions: Vec<Expr>,
     names: Vec<String>,
+    plan: Plan,
 }
 
 /// One parameter of the C function.
@@ -107,6 +109,7 @@ impl Signature {
     }
 
     /// Every parameter, in the C function's order.
+    #[inline]
     pub fn params(&self) -> &[Param] {
         &self.params
     }
@@ -126,6 +129,7 @@ impl Signature {
     }
 
     /// The conditions after `where`.
+    #[inline]
     pub fn conditions(&self) -> &[Expr] {
         &self.conditions
     }
@@ -133,6 +137,11 @@ impl Signature {
     /// The names that extents and conditions use, in order of first use.
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    #[inline]
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.plan
     }
 }
 

@@ -65,6 +65,7 @@ impl<'a> Parser<'a> {
             params,
             conditions,
             names,
+            plan: Default::default(),
         };
         Ok(Parsed {
             signature,
