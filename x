@@ -52,7 +52,7 @@ task_test() {
   tests/consumer/run.sh
   crates/cli/tests/new-crate.sh
   [[ -n $rig$own_libtorch ]] || unavailable "There is no XPU rig" "The XPU tests did NOT run"
-  command -v ocloc >/dev/null || unavailable "There is no ocloc" "No GPU machine code was built"
+  has_current_ocloc || unavailable "There is no ocloc" "No GPU machine code was built"
 }
 
 task_bench() {

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <mutex>
 #include <stdexcept>
 #include <utility>
 
@@ -87,6 +88,10 @@ void invoke(const Call& call, void* queue) {
 }
 
 void run_on_cpu(const Call& call) {
+  // A wait takes every pending error, so launches take turns. The queue would serialise them
+  // anyway.
+  static auto& turn = *new std::mutex;
+  const std::lock_guard lock(turn);
   const std::size_t queue = cpu_queue();
   try {
     invoke(call, reinterpret_cast<void*>(queue));

@@ -1,6 +1,8 @@
 // Streams and events, through the interface that c10 has for every device type.
 #include "tch-xpu/cpp/torch.h"
 
+#include <stdexcept>
+
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 namespace tch_xpu {
@@ -18,13 +20,25 @@ c10::Stream unpack(std::int32_t device, std::int64_t stream) {
 
 void* pointer(std::size_t event) { return reinterpret_cast<void*>(event); }
 
+// PyTorch's handler of asynchronous errors logs each sycl::exception, and then runs a bare `throw;`
+// with no exception active, which ends the process. Under this, it throws ours instead.
+template <class Wait> void surviving_async_errors(Wait wait) {
+  try {
+    throw std::runtime_error("earlier work on it failed; PyTorch has logged the SYCL exception");
+  } catch (...) {
+    wait();
+  }
+}
+
 } // namespace
 
 std::int32_t exchange_device(std::int32_t device) {
   return backend().exchangeDevice(xpu(device)).index();
 }
 
-void synchronize_device(std::int32_t device) { backend().synchronizeDevice(xpu(device).index()); }
+void synchronize_device(std::int32_t device) {
+  surviving_async_errors([&] { backend().synchronizeDevice(xpu(device).index()); });
+}
 
 std::int64_t current_stream(std::int32_t device) { return backend().getStream(xpu(device)).id(); }
 
@@ -39,7 +53,7 @@ bool query_stream(std::int32_t device, std::int64_t stream) {
 }
 
 void synchronize_stream(std::int32_t device, std::int64_t stream) {
-  backend().synchronizeStream(unpack(device, stream));
+  surviving_async_errors([&] { backend().synchronizeStream(unpack(device, stream)); });
 }
 
 std::size_t record_event(std::int32_t device, std::int64_t stream, bool timed) {
@@ -55,7 +69,9 @@ void wait_event(std::int32_t device, std::int64_t stream, std::size_t event) {
 
 bool query_event(std::size_t event) { return backend().queryEvent(pointer(event)); }
 
-void synchronize_event(std::size_t event) { backend().synchronizeEvent(pointer(event)); }
+void synchronize_event(std::size_t event) {
+  surviving_async_errors([&] { backend().synchronizeEvent(pointer(event)); });
+}
 
 double elapsed_ms(std::int32_t device, std::size_t start, std::size_t end) {
   return backend().elapsedTime(pointer(start), pointer(end), xpu(device).index());

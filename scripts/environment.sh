@@ -45,14 +45,18 @@ enter_conda_environment() {
   unset LIBTORCH_USE_PYTORCH LIBTORCH_INCLUDE LIBTORCH_LIB
 }
 
+# A distribution's own ocloc may be older than Panther Lake.
+has_current_ocloc() { [[ $("${TCH_XPU_OCLOC:-ocloc}" ids ptl-h 2>/dev/null) == *30.0.* ]]; }
+
 provide_ocloc() {
-  command -v ocloc >/dev/null && return
+  if has_current_ocloc; then return; fi
+  [[ -z ${TCH_XPU_OCLOC:-} ]] || die "TCH_XPU_OCLOC is not an ocloc that knows ptl-h."
   local dir
   dir=$cache/ocloc-$(digest "$root/scripts/unpack-ocloc.sh")
   if once "$dir" env -u LD_LIBRARY_PATH "$root/scripts/unpack-ocloc.sh" "$dir"; then
     PATH=$dir/bin:$PATH
   else
-    unavailable "ocloc is not installed, and no private one could be unpacked" \
+    unavailable "No current ocloc is installed, and no private one could be unpacked" \
       "Kernels are NOT compiled to GPU machine code. Install Intel's ocloc to get that"
   fi
 }

@@ -72,13 +72,16 @@ pub use {
 
 /// A [`kernels!`] library that a build script compiled into the executable. The macro implements
 /// it where it finds one.
+///
+/// # Safety
+/// The declared signatures must be true of this library, since the safe `load` runs it.
 #[diagnostic::on_unimplemented(
     message = "no build script compiled the kernel library of `{Self}`",
     note = "in build.rs, call `tch_xpu_build::Kernels::new(name)` with the snake case of `{Self}` \
             or the name in `#[library = \"name\"]`, and then `.compile()`",
     note = "or load a library file with `{Self}::open`"
 )]
-pub trait Embedded {
+pub unsafe trait Embedded {
     /// The contents of the library file.
     fn bytes() -> &'static [u8];
 }

@@ -5,7 +5,7 @@ use tch_xpu::abi::signature::DType;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Arg, Library, Placement, Xpu, XpuTensor, bf16, f16};
 
-use crate::support::{alone, assert_error, described, library, on, plain, values, xpu};
+use crate::support::{assert_error, described, library, on, plain, values, xpu};
 
 #[test]
 fn an_esimd_kernel_matches_torch() {
@@ -119,12 +119,18 @@ fn a_failed_status_is_an_error() {
 }
 
 #[test]
-fn the_cpu_executor_reports_an_asynchronous_failure_from_its_launch() {
+fn on_the_cpu_executor_an_asynchronous_failure_is_that_of_its_own_launch() {
     let xpu = Xpu::cpu().unwrap();
-    let kernels = plain(&xpu);
-    alone(|| {
-        assert_error(kernels.throws_later(), &["`throws_later`", "too late"]);
-        kernels.announce().unwrap();
+    let (failing, working) = (plain(&xpu), described(&xpu));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in 0..500 {
+                assert_error(failing.throws_later(), &["`throws_later`", "too late"]);
+            }
+        });
+        let mut x = on(&xpu, &[0]);
+        (0..500).for_each(|_| working.increment(&mut x, 1).unwrap());
+        assert_eq!(values::<i32>(&x), [500]);
     });
 }
 

@@ -7,7 +7,8 @@ use tch_xpu::tch::Kind;
 use tch_xpu::{Library, Xpu};
 
 use crate::support::{
-    Described, Stall, alone, child, described, foreign_twin, is_child, on, plain, succeed, values,
+    Described, Stall, alone, assert_error, child, described, foreign_twin, is_child, on, plain,
+    succeed, values,
 };
 
 fn xpu() -> Xpu {
@@ -190,4 +191,18 @@ fn exit_with_work_in_flight_is_clean() {
         assert!(stdout.contains("the queue got here"), "{stdout}");
         assert_eq!(stderr, "");
     }
+}
+
+#[test]
+#[cfg_attr(not(libtorch_xpu), ignore = "needs an XPU device: the rig or a GPU")]
+fn an_asynchronous_failure_is_an_error_of_the_next_synchronize() {
+    let xpu = xpu();
+    let kernels = plain(&xpu);
+    alone(|| {
+        let stream = xpu.current_stream().unwrap();
+        kernels.throws_later().unwrap();
+        assert_error(stream.synchronize(), &["earlier work on it failed"]);
+        stream.synchronize().unwrap();
+        assert_eq!(values::<i32>(&on(&xpu, &[5])), [5]);
+    });
 }

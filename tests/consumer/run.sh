@@ -47,6 +47,10 @@ TOML
   echo "consumer by $1 ... ok"
 }
 
+# Under a hook or `git rebase --exec`, these would turn the commands below on the real repository.
+# shellcheck disable=SC2046
+unset $(git rev-parse --local-env-vars)
+
 # The files as they are now, committed or not. Fixed dates keep the commit's id while they stay so.
 mkdir "$work/repository"
 (cd "$root" && git ls-files -z --cached --others --exclude-standard |

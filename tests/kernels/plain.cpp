@@ -53,7 +53,7 @@ extern "C" void throws(int what, int* out, int n, void* queue) {
 // Fails after it has returned.
 extern "C" void throws_later(void* queue) {
   as_queue(queue).submit([](sycl::handler& handler) {
-    handler.host_task([] { throw std::runtime_error("too late"); });
+    handler.host_task([] { throw sycl::exception(sycl::errc::runtime, "too late"); });
   });
 }
 

@@ -115,6 +115,13 @@ fn an_absent_tensor_is_null_and_its_own_names_are_zero() {
 }
 
 #[test]
+fn a_name_is_solved_beside_that_of_an_absent_tensor() {
+    let f = "f(pad: Option<In<u8, [p]>>, x: In<u8, [m + p]>, m: i32, p: i32, queue)";
+    assert_eq!(words(f, &[Value::Absent, tensor(A, &[9])])[2..4], [9, 0]);
+    assert_eq!(words(f, &[tensor(B, &[2]), tensor(A, &[9])])[2..4], [7, 2]);
+}
+
+#[test]
 fn scalars_are_range_checked_and_encoded() {
     let one = |ty: &str, value| check(&format!("f(v: {ty}, queue)"), &[value]).map(|r| r.0[0]);
     assert_eq!(one("i8", Value::Int(-128)), Ok(0xffff_ffff_ffff_ff80));

@@ -30,7 +30,8 @@ pub fn library(library: &Library) -> TokenStream {
     let embedded = std::env::var_os(&variable).map(|_| {
         quote! {
             #conditions
-            impl ::tch_xpu::Embedded for #ident {
+            // SAFETY: `unsafe library` vouches for the crate's own library.
+            unsafe impl ::tch_xpu::Embedded for #ident {
                 fn bytes() -> &'static [u8] {
                     ::core::include_bytes!(::core::env!(#variable))
                 }
@@ -60,7 +61,7 @@ pub fn library(library: &Library) -> TokenStream {
                 for<'a> Self: ::tch_xpu::Embedded,
             {
                 let bytes = <Self as ::tch_xpu::Embedded>::bytes();
-                // SAFETY: `unsafe library` vouches for the crate's own library.
+                // SAFETY: the condition of `Embedded`.
                 unsafe { Self::__bind(::tch_xpu::Library::from_bytes(xpu, #name, bytes)?) }
             }
 

@@ -76,10 +76,28 @@ fn solve_and_check(
             ))
         })
     };
-    while let Some((slot, value)) = solve_one(bindings) {
-        bindings.bind(slot, value);
+    let solve_all = |bindings: &mut Bindings| {
+        while let Some((slot, value)) = solve_one(bindings) {
+            bindings.bind(slot, value);
+        }
+    };
+    solve_all(bindings);
+    if bindings.count() < signature.names().len() {
+        // The names that absent tensors would have given are 0, which may settle others.
+        for param in signature.params() {
+            if let ParamKind::Tensor(ty) = &param.kind
+                && tensors
+                    .iter()
+                    .all(|tensor| !std::ptr::eq(tensor.param, param))
+            {
+                ty.extents
+                    .iter()
+                    .for_each(|extent| zero_a_bare_name(extent, bindings));
+            }
+        }
+        solve_all(bindings);
     }
-    // What is still unknown has no solution, is multiplied by zero, or needs an absent tensor.
+    // What is still unknown has no solution, or is multiplied by zero.
     let solved = bindings.clone();
     zero_the_rest(signature, bindings);
     let wrong = tensors.iter().find(|tensor| {
@@ -90,6 +108,12 @@ fn solve_and_check(
     wrong.map_or(Ok(()), |tensor| {
         Err(wrong_shape(signature, tensor, &solved))
     })
+}
+
+fn zero_a_bare_name(extent: &Expr, bindings: &mut Bindings) {
+    if let Expr::Name(_, slot) = extent {
+        bindings.bind(*slot, 0);
+    }
 }
 
 /// Gives 0 to each name that has no value, but for the scalars that the caller passes.
