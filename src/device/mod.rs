@@ -10,7 +10,9 @@ use std::sync::{Mutex, PoisonError};
 pub use info::{DeviceInfo, XpuKind};
 
 use crate::checked::Checks;
-use crate::error::{During, Error, Result};
+#[cfg(feature = "tch")]
+use crate::error::Error;
+use crate::error::{During, Result};
 use crate::{Placement, sys};
 
 /// A device that runs kernels: an Intel GPU through PyTorch, or the CPU executor.
