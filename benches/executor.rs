@@ -3,10 +3,11 @@
 //! | Ratio | Ours | Baseline |
 //! |---|---|---|
 //! | `executor_stream` | an ESIMD scale of 16M floats | ATen's `mul_out` |
+//! | `executor_stream_10x`, `executor_plain_stream` | of 160M, and in plain SYCL | the same |
 //! | `executor_product` | a `dpas` product of 1024³ halves | ATen's `mm_out` in f32 |
 //! | `executor_first_run` | that product's cold build and first launch | its cold build for `bmg` |
 //! | `checked_*` | a launch in checked mode | the same launch unchecked |
-//! | `checked_memory*` | the memory that checked mode adds | the tensors' bytes |
+//! | `checked_*_memory` | the memory that checked mode adds | the tensors' bytes |
 
 #[path = "../tests/support/mod.rs"]
 mod kernels;
@@ -28,6 +29,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 tch_xpu::kernels! {
     unsafe library Scale {
         fn scale(x: In<f32, [n]>, y: Out<f32, [n]>, n: i64, factor: f32, queue) where n % 1024 == 0;
+        fn plain_scale(x: In<f32, [n]>, y: Out<f32, [n]>, n: i64, factor: f32, queue);
     }
 
     unsafe library Product {
@@ -55,37 +57,39 @@ fn main() -> Result {
     let xpu = Xpu::cpu()?;
     println!("device: {xpu}, {} threads", tch::get_num_threads());
     let mut run = support::Run::start();
-    stream(&mut run, &xpu, "", 1 << 24)?;
-    stream(&mut run, &xpu, "_10x", 10 << 24)?;
+    stream(&mut run, &xpu, "stream", 1 << 24, Scale::scale)?;
+    stream(&mut run, &xpu, "stream_10x", 10 << 24, Scale::scale)?;
+    stream(&mut run, &xpu, "plain_stream", 1 << 24, Scale::plain_scale)?;
     product(&mut run, &xpu)?;
     first_run(&run, &xpu)
 }
 
-fn stream(run: &mut support::Run, xpu: &Xpu, suffix: &str, n: i64) -> Result {
+type Scaling = fn(&Scale, &Tensor, &mut Tensor, f32) -> tch_xpu::Result<()>;
+
+fn stream(run: &mut support::Run, xpu: &Xpu, name: &str, n: i64, scale: Scaling) -> Result {
     let path = kernels::build("bench_scale", builder("scale").check(true));
     // SAFETY: the declaration above is that of this source.
     let open = |xpu: &Xpu| unsafe { Scale::open(xpu, &path) };
     let (plain, checked) = (open(xpu)?, open(&xpu.checked(Checks::default()))?);
     let (x, factor) = (randn(&[n], Kind::Float), Tensor::from(1.5f32));
     let mut y = x.zeros_like();
-    plain.scale(&x, &mut y, 1.5)?;
+    scale(&plain, &x, &mut y, 1.5)?;
     assert!(y.equal(&(&x * 1.5)));
 
-    let name = format!("stream{suffix}");
-    let mut group = run.criterion.benchmark_group(&name);
+    let mut group = run.criterion.benchmark_group(name);
     group.sample_size(10).warm_up_time(Duration::from_secs(1));
     group.bench_function("aten", |b| b.iter(|| x.mul_out(&y, &factor)));
     group.bench_function("executor", |b| {
-        b.iter(|| plain.scale(&x, &mut y, 1.5).unwrap())
+        b.iter(|| scale(&plain, &x, &mut y, 1.5).unwrap())
     });
     group.bench_function("checked", |b| {
-        b.iter(|| checked.scale(&x, &mut y, 1.5).unwrap())
+        b.iter(|| scale(&checked, &x, &mut y, 1.5).unwrap())
     });
     group.finish();
-    ratios(run, &name);
+    ratios(run, name);
 
-    let growth = peak_growth(|| Ok(checked.scale(&x, &mut y, 1.5)?))?;
-    run.record(&format!("checked_memory{suffix}"), growth / (8 * n) as f64);
+    let growth = peak_growth(|| Ok(scale(&checked, &x, &mut y, 1.5)?))?;
+    run.record(&format!("checked_{name}_memory"), growth / (8 * n) as f64);
     Ok(())
 }
 
@@ -145,7 +149,8 @@ fn peak_growth(work: impl FnOnce() -> Result) -> Result<f64> {
 /// Each side starts from an empty cache, so ours compiles the executor's runtime too. They take
 /// turns, and are too slow for criterion's ten samples.
 fn first_run(run: &support::Run, xpu: &Xpu) -> Result {
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+    // Cargo puts the benchmarks' filter first.
+    let filter = std::env::args().nth(1).filter(|arg| !arg.starts_with('-'));
     if filter.is_some_and(|filter| !"executor_first_run".contains(&filter)) {
         return Ok(());
     }

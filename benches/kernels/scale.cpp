@@ -10,3 +10,8 @@ extern "C" void scale(const float* x, float* y, int64_t n, float factor, sycl::q
     block_store(y + first, block_load<float, 64>(x + first) * factor);
   });
 }
+
+// The same in plain SYCL, an element for each work-item.
+extern "C" void plain_scale(const float* x, float* y, int64_t n, float factor, sycl::queue* queue) {
+  queue->parallel_for(n, [=](sycl::id<1> i) { y[i] = x[i] * factor; });
+}

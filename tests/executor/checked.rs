@@ -169,6 +169,15 @@ fn accesses_that_break_the_rules_of_the_hardware() {
 }
 
 #[test]
+fn a_select_as_large_as_its_parent_is_the_parent_and_a_fault() {
+    caught("ignored_stride", "Out", 16, Region);
+    let xpu = checked(Checks::default().allow(Region));
+    let y = |corrected| run(&xpu, "ignored_stride", "Out", 16, corrected).y;
+    assert_eq!(y(false), (1..=16).map(|v| v as f32).collect::<Vec<_>>());
+    assert_eq!(y(true), [4.0; 16]);
+}
+
+#[test]
 fn groups_may_write_the_same_value_or_meet_through_an_atomic() {
     assert_at(
         &caught("overlapping_tail", "Out", 40, GroupRace),

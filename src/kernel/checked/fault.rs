@@ -28,7 +28,7 @@ pub enum FaultKind {
     Misaligned,
     /// `surface`: a 2-D surface or block that breaks the hardware's rules.
     Surface,
-    /// `region`: a view that reaches beyond its `simd` object.
+    /// `region`: a view that reaches beyond its `simd` object, or whose stride is ignored.
     Region,
 }
 

@@ -104,6 +104,13 @@ BODY(wide_region) {
 }
 FAULTY(wide_region, n / 16, 1)
 
+// Meant to repeat lane 3, but a select as large as its parent is that parent.
+BODY(ignored_stride) {
+  Row v(x + 16 * id);
+  (corrected ? v.replicate_w<16, 1>(3) : v.select<16, 0>(3).read()).copy_to(y + 16 * id);
+}
+FAULTY(ignored_stride, n / 16, 1)
+
 // The last block is moved back over its neighbour's, which is no fault if both write the same.
 BODY(overlapping_tail) {
   const int first = std::min<int>(16 * id, n - 16);

@@ -93,19 +93,17 @@ struct Runner<Functor, Element, sycl::range<Dims>, Offset...> {
       locate_group<Dims>(w);
       for (int d = 0; d < Dims; d++)
         id[Dims - 1 - d] = w.group[d] + offset[Dims - 1 - d];
-      const size_t count = std::min(w.group_end - w.group_linear, range[Dims - 1] - w.group[0]);
+      const size_t first = w.group_linear;
+      const size_t count = std::min(w.group_end - first, range[Dims - 1] - w.group[0]);
       for (size_t i = 0; i < count; i++, id[Dims - 1]++) {
         if constexpr (checked)
-          checked_next_item();
+          checked_item(first + i);
         if constexpr (std::is_same_v<Element, sycl::item<Dims, false>>) [[clang::always_inline]]
           (*captures)(Builder::createItem<Dims, false>(range, id));
         else [[clang::always_inline]]
           (*captures)(Builder::createItem<Dims, true>(range, id, offset));
-        if constexpr (checked)
-          w.group_linear++;
       }
-      if constexpr (!checked)
-        w.group_linear += count;
+      w.group_linear = first + count;
     }
   }
 };

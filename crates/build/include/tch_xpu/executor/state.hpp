@@ -139,9 +139,11 @@ TCH_XPU_RUNTIME void checked_atomic_load(void* to, const void* address, size_t b
 TCH_XPU_RUNTIME void checked_atomic_store(void* address, const void* from, size_t bytes);
 /// Checks the hardware's rules for a surface. Returns the byte that reads past its edge give.
 TCH_XPU_RUNTIME uint8_t checked_surface(const Surface& surface, int x, uint32_t element_bytes);
-/// Ends the launch: a region reaches to the byte `end` of a `simd` object of `size` bytes.
+/// A fault: a region reaches to the byte `end` of a `simd` object of `size` bytes.
 TCH_XPU_RUNTIME void checked_region(size_t end, size_t size);
+/// A fault: a region has an offset or a stride that will be ignored.
+TCH_XPU_RUNTIME void checked_ignored_region();
 /// Starts a work-item of a plain range.
-TCH_XPU_RUNTIME void checked_next_item();
+TCH_XPU_RUNTIME void checked_item(size_t linear);
 
 } // namespace tch_xpu::executor

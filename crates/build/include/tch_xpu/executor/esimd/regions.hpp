@@ -68,6 +68,10 @@ template <class R, size_t Bytes, int Pitch> struct Placement {
                                Pattern<T, R::Size_y, R::Stride_y * Pitch, R::Size_x, R::Stride_x>>;
 
   static TCH_XPU_INLINE char* locate(char* parent, const R& r) {
+    if constexpr (whole && checked)
+      if (r.M_offset_x || r.M_offset_y || (R::Size_x > 1 && R::Stride_x != 1) ||
+          (R::Size_y > 1 && R::Stride_y != 1))
+        checked_ignored_region();
     const size_t first = whole ? 0 : size_t{r.M_offset_y} * Pitch + r.M_offset_x;
     return checked_offset<P, Bytes>(parent, first * sizeof(T));
   }

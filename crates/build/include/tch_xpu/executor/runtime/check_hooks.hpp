@@ -13,17 +13,38 @@ template <class F> void each_permitted(const char* address, size_t bytes, Access
       action(i);
 }
 
-/// An access through a pointer, which the kernel makes itself once this returns.
-TCH_XPU_INLINE void announce(const char* address, size_t bytes, Access access) {
-  Session& session = checker();
-  if (!session.is_private(address) && !session.permits(address, bytes, access) &&
-      access == Access::write)
+__attribute__((noinline)) void judge(const char* address, size_t bytes, Access access) {
+  if (!checker().permits(address, bytes, access) && access == Access::write)
     fail("a faulty write through a pointer cannot be left out, even if its kind is allowed");
 }
 
-} // namespace
+/// An access through a pointer, which the kernel makes itself once this returns.
+TCH_XPU_INLINE void announce(const char* address, size_t bytes, Access access) {
+  Session& session = checker();
+  if (!session.passes_at_once(address, bytes, access == Access::write) &&
+      !session.is_private(address))
+    judge(address, bytes, access);
+}
 
-void checked_load(void* to, const void* address, size_t bytes, size_t alignment) {
+/// Does a lane's access of one `T`, if that is plainly right.
+template <class T>
+TCH_XPU_INLINE bool moved_lane(void* to, const void* from, size_t bytes, bool writes) {
+  const char* address = static_cast<const char*>(writes ? to : from);
+  if (bytes != sizeof(T) || reinterpret_cast<uintptr_t>(address) % sizeof(T) != 0 ||
+      !checker().passes_at_once(address, sizeof(T), writes))
+    return false;
+  std::memcpy(to, from, sizeof(T));
+  return true;
+}
+
+template <class... Ts>
+TCH_XPU_INLINE bool moved_any_lane(void* to, const void* from, size_t bytes, size_t alignment,
+                                   bool writes) {
+  return alignment <= bytes && (moved_lane<Ts>(to, from, bytes, writes) || ...);
+}
+
+__attribute__((noinline)) void judge_load(void* to, const void* address, size_t bytes,
+                                          size_t alignment) {
   const char* from = static_cast<const char*>(address);
   checker().check_alignment(from, alignment);
   if (checker().permits(from, bytes, Access::read)) {
@@ -34,7 +55,8 @@ void checked_load(void* to, const void* address, size_t bytes, size_t alignment)
   }
 }
 
-void checked_store(void* address, const void* from, size_t bytes, size_t alignment) {
+__attribute__((noinline)) void judge_store(void* address, const void* from, size_t bytes,
+                                           size_t alignment) {
   char* to = static_cast<char*>(address);
   checker().check_alignment(to, alignment);
   if (checker().permits(to, bytes, Access::write, from))
@@ -42,6 +64,18 @@ void checked_store(void* address, const void* from, size_t bytes, size_t alignme
   else
     each_permitted(to, bytes, Access::write,
                    [&](size_t i) { to[i] = static_cast<const char*>(from)[i]; });
+}
+
+} // namespace
+
+void checked_load(void* to, const void* address, size_t bytes, size_t alignment) {
+  if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(to, address, bytes, alignment, false))
+    judge_load(to, address, bytes, alignment);
+}
+
+void checked_store(void* address, const void* from, size_t bytes, size_t alignment) {
+  if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(address, from, bytes, alignment, true))
+    judge_store(address, from, bytes, alignment);
 }
 
 void checked_atomic_load(void* to, const void* address, size_t bytes, bool writes) {
@@ -87,7 +121,13 @@ void checked_region(size_t end, size_t size) {
                    end, size);
 }
 
-void checked_next_item() { checker().next_tick(); }
+void checked_ignored_region() {
+  checker().report(FaultKind::region, nullptr,
+                   "Intel's headers ignore the offset and stride of a select that is as large as "
+                   "its parent, on a GPU too");
+}
+
+void checked_item(size_t linear) { checker().begin_tick(linear); }
 
 void note_allocation(const void* start, size_t bytes) { Allocations::instance().add(start, bytes); }
 void note_release(const void* start) { Allocations::instance().remove(start); }

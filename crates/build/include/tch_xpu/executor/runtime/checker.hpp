@@ -1,6 +1,7 @@
 // Checked mode: judges each access of a kernel. The first fault ends the dispatcher's kernels.
 #pragma once
 
+#include <tch_xpu/executor/runtime/allocations.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
 #include <tch_xpu/executor/runtime/shadow.hpp>
 
@@ -12,51 +13,15 @@ extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 namespace tch_xpu::executor {
 
-/// The memory that this library's dispatchers have got from `sycl::malloc` and its kin.
-class Allocations {
-public:
-  struct Block {
-    const char* start;
-    size_t bytes;
-    bool contains(const char* address, size_t count) const {
-      const size_t offset = address - start;
-      return offset <= bytes && count <= bytes - offset;
-    }
-  };
-
-  /// Never destroyed: a dispatcher may free its memory as the process exits.
-  static Allocations& instance() {
-    static Allocations& all = *new Allocations;
-    return all;
-  }
-
-  void add(const void* start, size_t bytes) {
-    const std::lock_guard lock(mutex);
-    blocks[static_cast<const char*>(start)] = start ? bytes : 0;
-  }
-  void remove(const void* start) {
-    const std::lock_guard lock(mutex);
-    blocks.erase(static_cast<const char*>(start));
-  }
-  void append_to(std::vector<Block>& list) {
-    const std::lock_guard lock(mutex);
-    for (const auto& [start, bytes] : blocks)
-      list.push_back({start, bytes});
-  }
-
-private:
-  std::mutex mutex;
-  std::map<const char*, size_t> blocks;
-};
-
 enum class Access { read, write, atomic_read, atomic_write };
 
 class Session {
 public:
   /// The session that the calling thread's dispatcher is under, if any.
   static inline thread_local std::shared_ptr<Session> open;
-  /// The session of the kernel that the calling thread runs.
-  static inline thread_local Session* current = nullptr;
+  /// The session of the running kernel. One runs at a time: a thread's own variable would cost each
+  /// access a call.
+  static inline Session* current = nullptr;
 
   /// Without tensors, global memory is taken on trust and a fault is an exception.
   Session() = default;
@@ -85,7 +50,6 @@ public:
     published.assign(groups + 1, false);
     others = {{__ehdr_start, static_cast<size_t>(_end - __ehdr_start)},
               {static_cast<const char*>(on.functor), launch.functor_bytes},
-              {reinterpret_cast<const char*>(static_cast<Worker*>(&on)), sizeof(Worker)},
               {on.slots.front().bytes, on.slots.size() * sizeof(Slot)}};
     for (const Binding& binding : launch.bindings)
       if (!binding.local)
@@ -113,24 +77,57 @@ public:
   }
 
   void begin_group() {
-    next_tick();
+    begin_tick(scheduler->group_linear);
     if (order.begin_group(scheduler->grid.group_size) && slm)
       slm->clear();
   }
 
-  /// A work-item of a plain range is a group of its own.
-  void next_tick() {
-    settle();
-    tick = first_tick + static_cast<Tick>(scheduler->group_linear);
+  /// Starts a group, or a work-item of a plain range, which is a group of its own.
+  TCH_XPU_INLINE void begin_tick(size_t linear) {
+    scheduler->group_linear = linear;
+    tick = first_tick + static_cast<Tick>(linear);
     acquired = false;
+    if (!suspects.empty())
+      settle();
   }
 
-  bool is_private(const void* address) const { return scheduler->running->stack.contains(address); }
+  /// The work-item's stack, and its ids.
+  TCH_XPU_INLINE bool is_private(const void* address) const {
+    const void* ids = static_cast<const Worker*>(scheduler);
+    return scheduler->running->stack.contains(address) ||
+           reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(ids) < sizeof(Worker);
+  }
+
+  /// The way of nearly all small accesses: true if this one is plainly right, and has been noted.
+  /// If not, `permits` decides.
+  TCH_XPU_INLINE bool passes_at_once(const char* address, size_t bytes, bool writes) {
+    for (TensorShadow& t : tensors) {
+      if (!t.contains(address, bytes))
+        continue;
+      if (t.direction == Direction::in)
+        return !writes;
+      const size_t offset = address - t.data, i = offset >> t.shift;
+      if ((offset + bytes - 1) >> t.shift != i || !suspects.empty() || is_rival(t.writers[i]))
+        return false;
+      if (!writes) {
+        t.was_read = true;
+        t.readers[i] = t.readers[i] < first_tick ? tick : t.readers[i];
+      } else if (t.was_read && is_rival(t.readers[i])) {
+        return false;
+      } else {
+        t.writers[i] = tick;
+      }
+      return true;
+    }
+    return false;
+  }
 
   /// Judges an access, and returns whether it may take place. `incoming` is the data of a write,
   /// or null if that is not known yet.
-  bool permits(const char* address, size_t bytes, Access access, const void* incoming = nullptr) {
-    settle();
+  __attribute__((noinline)) bool permits(const char* address, size_t bytes, Access access,
+                                         const void* incoming = nullptr) {
+    if (!suspects.empty())
+      settle();
     if (!scheduler->failure.empty())
       scheduler->abandon(scheduler->failure);
     for (TensorShadow& tensor : tensors)
@@ -162,10 +159,12 @@ public:
 
   /// Ends the launch with this fault, unless its kind is allowed.
   template <class... Values>
-  void report(FaultKind kind, const void* address, const char* format, Values... values) {
+  __attribute__((noinline)) void report(FaultKind kind, const void* address, const char* format,
+                                        Values... values) {
     if (allows(kind))
       return;
-    fault = describe(kind, address, format, values...);
+    if (fault.kind == FaultKind::none)
+      fault = describe(kind, address, format, values...);
     scheduler->abandon(fault.detail);
   }
 
@@ -235,7 +234,9 @@ private:
     return true;
   }
 
-  /// Whether any of these is an earlier group of this kernel.
+  /// Whether this is an earlier group of this kernel.
+  bool is_rival(Tick other) const { return other - first_tick < tick - first_tick; }
+
   bool any_rival(const Tick* ticks, size_t count) const {
     const Tick oldest = first_tick, earlier = tick - first_tick;
     uint32_t found = 0;
@@ -247,7 +248,7 @@ private:
   void find_race(const TensorShadow& t, size_t first, size_t count, const char* address,
                  size_t bytes, bool writes, const char* incoming) {
     const auto races = [&](Tick other) {
-      return any_rival(&other, 1) && !(acquired && published[other - first_tick]);
+      return is_rival(other) && !(acquired && published[other - first_tick]);
     };
     const char* const format = "a %s races with the %s of %s %u";
     const char* const rival = scheduler->grid.has_groups ? "work-group" : "work-item";
@@ -307,9 +308,7 @@ private:
     suspects.push_back({if_changed, const_cast<char*>(at), std::string(at, bytes)});
   }
 
-  void settle() {
-    if (suspects.empty()) [[likely]]
-      return;
+  __attribute__((noinline)) void settle() {
     for (const Suspect& s : suspects) {
       if (s.before.compare(0, s.before.size(), s.at, s.before.size()) == 0)
         continue;
@@ -355,7 +354,7 @@ private:
     std::string before;
   };
 
-  std::mutex mutex;
+  static inline std::mutex mutex;
   std::vector<TensorShadow> tensors;
   /// Memory that is no tensor, and that a kernel may use as it likes.
   std::vector<Allocations::Block> others;

@@ -57,13 +57,14 @@ public:
 
 class Stack {
 public:
-  /// The build refuses a function whose frame is over half of this.
-  static constexpr size_t bytes = 2 << 20;
+  /// Nearly 2 MiB, of which the build lets one function have half. An odd count of pages spreads
+  /// the stacks over the TLB's sets.
+  static constexpr size_t bytes = 509 * 4096;
 
   /// The `index`th stack of a thread.
-  explicit Stack(size_t index) : memory(bytes), stagger(index % 64 * 1088) {
+  explicit Stack(size_t index) : memory(bytes), stagger(index % 64 * 192 % 4096) {
     // A guard page costs two of a process's 65,530 mappings, so only the stacks that ESIMD's
-    // groups can reach have one. Huge pages would turn each stack's few kilobytes into megabytes.
+    // groups can reach have one. A huge page would turn a few kilobytes into megabytes.
     madvise(memory.start, bytes, MADV_NOHUGEPAGE);
     if (index < 64)
       mprotect(memory.start, 4096, PROT_NONE);

@@ -28,8 +28,11 @@ public:
     madvise(memory->start, memory->size, MADV_HUGEPAGE);
     writers = reinterpret_cast<Tick*>(memory->start);
     readers = writers + elements;
-    if (direction == Direction::out)
+    if (direction == Direction::out) {
+      // All of these will be read and then written, which on a fresh page costs two faults.
+      std::fill_n(writers, elements, 0);
       fill_with_blanks();
+    }
   }
 
   bool contains(const char* address, size_t count) const {
