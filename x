@@ -43,7 +43,7 @@ task_test() {
   if [[ -n $rig ]]; then
     step "tests on the XPU rig"
     TCH_XPU_DEVICE=xpu TCH_XPU_LIBTORCH_XPU=$rig \
-      cargo test --locked --workspace --test bridge --test demo -- --include-ignored
+      cargo test --locked --workspace --test bridge --test executor --test demo -- --include-ignored
   elif [[ -n $own_libtorch ]]; then
     step "tests on the GPU"
     TCH_XPU_DEVICE=xpu cargo test --locked --workspace
