@@ -139,7 +139,7 @@ impl Kernel {
     /// launches on the thread's current stream. If all outputs are empty, nothing is launched.
     ///
     /// On a GPU it returns once the work is enqueued, and the tensors may then be dropped. On the
-    /// CPU executor it returns once the work is done. It allocates nothing unless it fails.
+    /// CPU executor it returns once the work is done. The bridge allocates only to fail.
     pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
         let mut arguments = Arguments::new();
         let mut words = Words::new();
