@@ -85,7 +85,13 @@ fn build() -> Result<(), Box<dyn Error>> {
     }
 
     println!("cargo:rustc-link-search=native={}", sycl.lib_dir.display());
-    println!("cargo:rustc-link-lib=dylib=sycl");
+    if windows {
+        println!("cargo:rustc-link-lib=dylib=sycl");
+    } else {
+        // A runtime that comes without a compiler may have no plain libsycl.so.
+        let major = sycl.file.version.major;
+        println!("cargo:rustc-link-lib=dylib:+verbatim=libsycl.so.{major}");
+    }
     // Link arguments do not reach a dependant, so `Kernels::compile` repeats these there.
     println!("cargo:rpath={}", env::join_paths(&lib_dirs)?.display());
     for dir in lib_dirs.iter().filter(|_| !windows) {
