@@ -21,19 +21,15 @@ xpu_libtorch() {
 enter_conda_environment() {
   prefix=$cache/env-$(digest "$root/environment.yml")
   if [[ ! -e $prefix/.complete ]]; then
-    local create
-    if command -v micromamba >/dev/null; then
-      create=(micromamba create --yes --override-channels --channel conda-forge)
-    elif command -v mamba >/dev/null; then
-      create=(env CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true mamba env create)
-    elif command -v conda >/dev/null; then
-      create=(env CONDA_ALWAYS_YES=true conda env create)
-    else
+    local conda packages
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
       die "none of micromamba, mamba and conda is on PATH. Install one of them: it brings icpx" \
         "and libtorch from conda-forge. With your own oneAPI and PyTorch, use cargo without ./x."
-    fi
+    # The three read such a file's channels differently, but agree on this command line.
+    mapfile -t packages < <(sed -n '/^dependencies:/,$s/^  - //p' "$root/environment.yml")
     say "creating the conda-forge environment (4 GB, once) in $prefix"
-    once "$prefix" "${create[@]}" --prefix "$prefix" --file "$root/environment.yml" ||
+    once "$prefix" "$conda" create --yes --override-channels --channel conda-forge \
+      --prefix "$prefix" "${packages[@]}" ||
       die "the environment could not be created. Run ./x again to retry."
   fi
   own_libtorch=$(xpu_libtorch)
