@@ -38,6 +38,7 @@ fn what_cannot_be_modelled_does_not_compile() {
             "RAW_SEND",
             &["unsupported.cpp", "cannot model raw_send"][..],
         ),
+        ("SCRATCH", &["cannot model", "work_group_scratch_memory"]),
         ("ASSEMBLY", &["unsupported.cpp:", "asm"]),
         (
             "LANGUAGE",

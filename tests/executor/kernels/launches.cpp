@@ -139,7 +139,11 @@ DISPATCHER(local_memory, int, int) {
       sycl::group_barrier(item.get_group());
       c[own] = b[other];
       sycl::group_barrier(item.get_group());
-      out[item.get_global_id(0)] = c[other];
+      // Memory that all groups shared would show only if two ran at once. This shows it always.
+      const auto is_near = [&](const int& value) {
+        return uintptr_t(&value) - uintptr_t(&a[0][0]) + (128 << 10) < (256 << 10);
+      };
+      out[item.get_global_id(0)] = is_near(b[0]) && is_near(c[0]) ? c[other] : -1;
     });
   });
 }

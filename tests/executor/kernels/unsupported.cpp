@@ -1,6 +1,8 @@
 // What the CPU executor must refuse to compile, chosen by a macro.
 #include "cases.hpp"
 
+#include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
+
 #if defined(RAW_SEND)
 ONE(send, uint32_t, uint32_t) { raw_send<1, 0xf, 1>(simd<uint32_t, 16>(in), 0, 0x4200584); }
 #elif defined(ASSEMBLY)
@@ -10,6 +12,12 @@ ONE(assembly, float, float) {
   asm("add (M1, 16) %0 %0 %0" : "+r"(v.data_ref()));
 #endif
   put(out, v);
+}
+#elif defined(SCRATCH)
+DISPATCHER(scratch, int, int) {
+  queue->parallel_for(sycl::nd_range<1>(1, 1), [=](sycl::nd_item<1>) {
+    *out = *static_cast<int*>(sycl::ext::oneapi::experimental::get_work_group_scratch_memory());
+  });
 }
 #elif defined(LANGUAGE)
 ESIMD_PRIVATE simd<int, 16> per_item;
