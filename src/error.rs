@@ -15,6 +15,15 @@ pub enum Error {
     /// A launch was refused, and nothing ran.
     #[error(transparent)]
     Argument(#[from] Box<ArgumentError>),
+    /// A function that wraps kernels refused its arguments: see [`Error::invalid`].
+    #[error("{operation}: {message}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The function's name.
+        operation: String,
+        /// What it wanted, and what it found.
+        message: String,
+    },
     /// A dispatcher threw or returned a failure. Its outputs may be partly written.
     #[error("kernel `{kernel}` failed: {message}")]
     #[non_exhaustive]
@@ -46,6 +55,16 @@ pub enum Error {
     #[cfg(feature = "tch")]
     #[error(transparent)]
     Torch(#[from] tch::TchError),
+}
+
+impl Error {
+    /// The error for a wrapper of kernels to return when `operation` cannot take its arguments.
+    pub fn invalid(operation: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Invalid {
+            operation: operation.into(),
+            message: message.into(),
+        }
+    }
 }
 
 /// Why a library, or a kernel in it, could not be loaded.
