@@ -1,0 +1,75 @@
+//! Threads, and the start and end of the process.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{env, thread};
+
+use tch_xpu::tch::Tensor;
+use tch_xpu_aten::{Stop, register};
+
+use crate::{Turn, counted, shifted, values};
+
+#[test]
+#[cfg_attr(not(libtorch_xpu), ignore = "needs an XPU device: the rig or a GPU")]
+fn threads_call_while_kernels_come_and_go() {
+    let turn = &mut Turn::take();
+    turn.register("floor", shifted(10.));
+    let done = AtomicBool::new(false);
+    let counts = counted("aten::floor", || {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    let registration = register("floor", shifted(20.)).unwrap();
+                    thread::yield_now();
+                    registration.unregister();
+                }
+            });
+            let callers = [0., 1., 2., 3.].map(|value| {
+                let x = turn.on(&[value]);
+                scope.spawn(move || {
+                    (0..50).all(|_| [10., 20.].contains(&(values(&x.floor())[0] - value)))
+                })
+            });
+            let outcomes = callers.map(|caller| caller.join().ok());
+            done.store(true, Relaxed);
+            assert_eq!(outcomes, [Some(true); 4]);
+        });
+    });
+    assert_eq!(counts, [200, 0, 0]);
+}
+
+#[test]
+fn unregistering_drops_the_closure() {
+    let owned = Arc::new(());
+    let held = owned.clone();
+    let kernel = register::<Tensor, _>("erfinv", move |_| Err(format!("{held:?}").into()));
+    assert_eq!(Arc::strong_count(&owned), 2);
+    kernel.unwrap().unregister();
+    assert_eq!(Arc::strong_count(&owned), 1);
+}
+
+#[test]
+#[cfg_attr(not(libtorch_xpu), ignore = "needs an XPU device: the rig or a GPU")]
+fn an_override_is_quiet_and_lasts_until_a_clean_exit() {
+    const CHILD: &str = "TCH_XPU_TEST_CHILD";
+    if env::var_os(CHILD).is_some() {
+        let turn = Turn::take();
+        let held = std::sync::Mutex::new(turn.on(&[1.]));
+        // Both on the rig and on a GPU, this has an XPU kernel already.
+        register::<Tensor, _>("empty_strided", |_| Err(Stop::Decline)).unwrap();
+        register("ceil", move |_| Ok(held.lock()?.copy())).unwrap();
+        assert_eq!(values(&turn.on(&[5.]).ceil()), [1.]);
+        return;
+    }
+    let output = Command::new(env::current_exe().unwrap())
+        .arg(thread::current().name().unwrap())
+        .args(["--exact", "--include-ignored", "--nocapture"])
+        .env(CHILD, "1")
+        .output()
+        .unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
+    assert!(output.status.success(), "{stdout}\n{stderr}");
+    assert!(stdout.contains("1 passed"), "{stdout}");
+    assert_eq!(stderr, "");
+}
