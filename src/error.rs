@@ -65,6 +65,14 @@ impl Error {
             message: message.into(),
         }
     }
+
+    /// The error for a library that cannot be loaded, under its path or name.
+    pub fn load(library: impl ToString, reason: impl Into<LoadError>) -> Self {
+        Self::Load {
+            library: library.to_string(),
+            reason: reason.into(),
+        }
+    }
 }
 
 /// Why a library, or a kernel in it, could not be loaded.

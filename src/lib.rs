@@ -37,7 +37,8 @@
 //! # Features
 //!
 //! `tch` (default) brings tensors, XPU devices and streams. Without it the crate links no libtorch,
-//! and [`Kernel::launch_raw`] runs kernels on the CPU executor.
+//! and [`Kernel::launch_raw`] runs kernels on the CPU executor. A binding to a PyTorch that is
+//! already in the process uses [`Xpu::from_queue`] and [`Kernel::prepare_raw`].
 
 mod device;
 mod error;
@@ -61,7 +62,7 @@ pub use tch_xpu_macros::kernels;
 
 pub use device::{DeviceInfo, Xpu, XpuKind};
 pub use error::{Error, LoadError, Result};
-pub use kernel::{Kernel, Library, checked};
+pub use kernel::{Kernel, Library, RawLaunch, checked};
 #[cfg(feature = "tch")]
 pub use {
     event::Event,

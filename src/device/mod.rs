@@ -3,16 +3,17 @@
 mod choice;
 mod info;
 
+use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Mutex, PoisonError};
 
+use tch_xpu_abi::library::Want;
+
 pub use info::{DeviceInfo, XpuKind};
 
 use crate::checked::Checks;
-#[cfg(feature = "tch")]
-use crate::error::Error;
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::{Placement, sys};
 
 /// A device that runs kernels: an Intel GPU through PyTorch, or the CPU executor.
@@ -48,16 +49,20 @@ impl Xpu {
                 "wanted device xpu:{index}, found {found}"
             )));
         };
-        // PyTorch's queues would belong to one runtime, and the shim to the other.
-        if let [first, second, ..] = &sys::sycl::loaded_runtimes()[..] {
-            return Err(Error::Device(format!(
-                "wanted one SYCL runtime, found {first} and {second}: build with the oneAPI \
-                 release that PyTorch uses"
-            )));
-        }
+        require_one_runtime()?;
         sys::torch::init_xpu().during("initialise PyTorch's XPU back end")?;
         let queue = sys::torch::current_queue(index).during("get PyTorch's queue")?;
         Self::on_queue(Some(index), queue)
+    }
+
+    /// The device `xpu:index` of a PyTorch that is in the process but that this crate does not
+    /// link. Launch on it with [`Kernel::prepare_raw`](crate::Kernel::prepare_raw).
+    ///
+    /// # Safety
+    /// PyTorch must have initialised that device, and `queue` must be a live `sycl::queue` of it.
+    pub unsafe fn from_queue(index: u8, queue: *mut c_void) -> Result<Self> {
+        require_one_runtime()?;
+        Self::on_queue(Some(index.into()), queue as usize)
     }
 
     /// How many XPU devices PyTorch has: 0 with a CPU-only libtorch. It is an error if libtorch has
@@ -81,7 +86,7 @@ impl Xpu {
         if let Some(xpu) = known.iter().find(|xpu| xpu.index == index) {
             return Ok(xpu.clone());
         }
-        // SAFETY: both callers pass a queue that lives until the process ends.
+        // SAFETY: each caller passes a live queue.
         let facts = unsafe { sys::sycl::describe_device(queue) }.during("query the device")?;
         let info = Box::leak(Box::new(DeviceInfo::new(facts, index.is_some())));
         let xpu = Self {
@@ -118,6 +123,15 @@ impl Xpu {
         self.info
     }
 
+    /// Which image of a kernel library it runs.
+    pub fn wants(&self) -> Want {
+        match self.kind() {
+            XpuKind::Gpu => Want::Gpu(self.info.gmdid),
+            XpuKind::CpuExecutor | XpuKind::Rig if self.checks.is_some() => Want::Checked,
+            XpuKind::CpuExecutor | XpuKind::Rig => Want::Cpu,
+        }
+    }
+
     /// Where the tensors of its kernels must be.
     #[inline]
     pub fn placement(&self) -> Placement {
@@ -145,6 +159,17 @@ impl Xpu {
     #[inline]
     pub(crate) fn shim_index(&self) -> i32 {
         self.index.unwrap_or(-1)
+    }
+}
+
+/// With two, PyTorch's queues would belong to one runtime, and the shim to the other.
+fn require_one_runtime() -> Result<()> {
+    match &sys::sycl::loaded_runtimes()[..] {
+        [first, second, ..] => Err(Error::Device(format!(
+            "wanted one SYCL runtime, found {first} and {second}: build with the oneAPI release \
+             that PyTorch uses"
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -4,13 +4,13 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
-use tch_xpu_abi::library::{ImageKind, LibraryFile, Want};
+use tch_xpu_abi::library::{ImageKind, LibraryFile};
 use tch_xpu_abi::signature::Signature;
 
 use super::registry::{self, Loaded};
 use super::{Checker, Kernel};
+use crate::Xpu;
 use crate::error::{Error, LoadError, Result};
-use crate::{Xpu, XpuKind};
 
 /// A kernel library, loaded for one device. It stays in the process for good, and loading the same
 /// contents again reuses it.
@@ -33,9 +33,10 @@ impl Library {
     pub unsafe fn open(xpu: &Xpu, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         let read = std::path::absolute(path).and_then(|path| Ok((std::fs::read(&path)?, path)));
-        let (bytes, path) = read.map_err(|error| refusal(&name, error))?;
+        let (bytes, path) = read.map_err(|error| Error::load(&name, error))?;
         // SAFETY: the caller's condition.
-        unsafe { Self::load(xpu, &name, &bytes, Some(&path)) }.map_err(|why| refusal(&name, why))
+        unsafe { Self::load(xpu, &name, &bytes, Some(&path)) }
+            .map_err(|why| Error::load(&name, why))
     }
 
     /// Like [`Self::open`], for a file's contents. Errors call the library `name`.
@@ -44,7 +45,7 @@ impl Library {
     /// Loading runs the library's initialisers.
     pub unsafe fn from_bytes(xpu: &Xpu, name: &str, bytes: &[u8]) -> Result<Self> {
         // SAFETY: the caller's condition.
-        unsafe { Self::load(xpu, name, bytes, None) }.map_err(|why| refusal(name, why))
+        unsafe { Self::load(xpu, name, bytes, None) }.map_err(|why| Error::load(name, why))
     }
 
     unsafe fn load(
@@ -54,11 +55,7 @@ impl Library {
         path: Option<&Path>,
     ) -> Result<Self, LoadError> {
         let file = LibraryFile::parse(bytes)?;
-        let image = file.select(match xpu.kind() {
-            XpuKind::Gpu => Want::Gpu(xpu.info().gmdid),
-            XpuKind::CpuExecutor | XpuKind::Rig if xpu.checks().is_some() => Want::Checked,
-            XpuKind::CpuExecutor | XpuKind::Rig => Want::Cpu,
-        })?;
+        let image = file.select(xpu.wants())?;
         if xpu.checks().is_some() && image.kind != ImageKind::Checked {
             // A closed stderr is no reason to fail.
             let _ = writeln!(io::stderr(), "warning: {name} runs UNCHECKED on {xpu}");
@@ -87,12 +84,12 @@ impl Library {
         let export = self
             .loaded
             .export(signature.name())
-            .map_err(|e| refusal(&self.name, e))?;
+            .map_err(|e| Error::load(&self.name, e))?;
         let described = self
             .loaded
             .manifest
             .confirms(&signature)
-            .map_err(|e| refusal(&self.name, e))?;
+            .map_err(|e| Error::load(&self.name, e))?;
         let checks = self.xpu.checks().unwrap_or_default();
         Ok(Kernel {
             checker: Checker::of(self.loaded, signature.name(), checks)?,
@@ -113,13 +110,6 @@ impl Library {
     /// The device it was loaded for.
     pub fn xpu(&self) -> &Xpu {
         &self.xpu
-    }
-}
-
-fn refusal(library: &str, reason: impl Into<LoadError>) -> Error {
-    Error::Load {
-        library: library.to_owned(),
-        reason: reason.into(),
     }
 }
 

@@ -4,20 +4,22 @@ pub mod checked;
 #[cfg(feature = "tch")]
 mod launch;
 mod library;
+mod raw;
 mod registry;
 
 use std::fmt;
 
-use tch_xpu_abi::check::{Value, Words, Work};
+use tch_xpu_abi::check::Words;
 use tch_xpu_abi::signature::{ParamKind, ScalarType, Signature};
 
 #[cfg(feature = "tch")]
 pub use launch::Arg;
 pub use library::Library;
+pub use raw::RawLaunch;
 
-use crate::error::{Error, Result};
-use crate::sys::call::{Call, run_on_cpu};
-use crate::{Placement, Xpu};
+use crate::Xpu;
+use crate::error::Error;
+use crate::sys::call::Call;
 use checked::Checker;
 use registry::Export;
 
@@ -80,32 +82,6 @@ impl Kernel {
     /// The address of its C function, for calling that without the bridge.
     pub fn as_ptr(&self) -> *const std::ffi::c_void {
         self.export.address as *const _
-    }
-
-    /// Checks and launches on the CPU executor, on memory that no tch tensor owns. `values` has one
-    /// entry for each of [`Signature::passed`]. It needs no libtorch.
-    ///
-    /// # Safety
-    /// Each tensor in `values` must truly describe memory that stays valid during the call, and
-    /// that nothing else accesses meanwhile if the kernel writes it.
-    pub unsafe fn launch_raw(&self, values: &[Value<'_>]) -> Result<()> {
-        if self.xpu.placement() != Placement::Cpu {
-            let found = &self.xpu;
-            return Err(Error::Device(format!(
-                "a raw launch needs the CPU executor, not {found}"
-            )));
-        }
-        let mut words = Words::new();
-        if self.signature.check(Placement::Cpu, values, &mut words)? == Work::None {
-            return Ok(());
-        }
-        // SAFETY: the signature was vouched for, and the caller's memory was checked against it.
-        let run = || unsafe { run_on_cpu(&self.call(&words)) }.map_err(|e| self.failure(&e));
-        match &self.checker {
-            // SAFETY: the caller's condition, and `run_on_cpu` waits.
-            Some(checker) => unsafe { checker.watch(self, values, run) },
-            None => run(),
-        }
     }
 
     #[inline]

@@ -109,7 +109,7 @@ pub(super) unsafe fn load(
 }
 
 /// The SYCL runtime that the shim is linked to.
-fn runtime() -> Result<RuntimeVersion, LoadError> {
+pub(super) fn runtime() -> Result<RuntimeVersion, LoadError> {
     static VERSION: OnceLock<Option<RuntimeVersion>> = OnceLock::new();
     let version = VERSION.get_or_init(|| {
         let path = PathBuf::from(sys::sycl::loaded_runtimes().into_iter().next()?);
@@ -123,7 +123,7 @@ fn runtime() -> Result<RuntimeVersion, LoadError> {
 }
 
 /// Whether SYCL's headers define the kernel, as for `queue.fill`: then all its copies do the same.
-fn is_from_sycl_headers(kernel: &str) -> bool {
+pub(super) fn is_from_sycl_headers(kernel: &str) -> bool {
     let global = kernel
         .trim_start_matches("_ZTS")
         .trim_start_matches(|c: char| c.is_ascii_digit());

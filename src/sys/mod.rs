@@ -3,6 +3,7 @@
 pub mod call;
 pub mod checked;
 pub mod dylib;
+pub mod raw;
 pub mod sycl;
 #[cfg(feature = "tch")]
 pub mod tensor;
