@@ -1,1 +1,37 @@
 //! The eight general families.
+
+#[cfg(feature = "arange")]
+mod arange;
+#[cfg(feature = "concat")]
+mod concat;
+#[cfg(feature = "elementwise")]
+mod elementwise;
+#[cfg(any(
+    feature = "indexing",
+    feature = "reduce",
+    feature = "scan",
+    feature = "sort"
+))]
+mod folds;
+#[cfg(feature = "random")]
+mod random;
+// Each family uses a part of it.
+#[cfg_attr(not(feature = "general"), allow(dead_code, unused_imports))]
+mod shared;
+
+#[cfg(feature = "arange")]
+pub use arange::*;
+#[cfg(feature = "concat")]
+pub use concat::*;
+#[cfg(feature = "elementwise")]
+pub use elementwise::*;
+#[cfg(any(
+    feature = "indexing",
+    feature = "reduce",
+    feature = "scan",
+    feature = "sort"
+))]
+pub use folds::*;
+#[cfg(feature = "random")]
+pub use random::*;
+pub use shared::{Custom, Input, Scalar};
