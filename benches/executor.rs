@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use tch_xpu::Xpu;
 use tch_xpu::checked::Checks;
-use tch_xpu::tch::{self, Device, Kind, Tensor};
+use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_build::Kernels;
 use tch_xpu_build::toolchain::Ocloc;
 
@@ -50,12 +50,8 @@ fn randn(sizes: &[i64], kind: Kind) -> Tensor {
 }
 
 fn main() -> Result {
-    let threads = std::env::var("TCH_XPU_THREADS")
-        .ok()
-        .and_then(|text| text.parse().ok());
-    tch::set_num_threads(threads.unwrap_or(std::thread::available_parallelism()?.get() as i32));
     let xpu = Xpu::cpu()?;
-    println!("device: {xpu}, {} threads", tch::get_num_threads());
+    println!("device: {xpu}, {} threads", support::match_threads());
     let mut run = support::Run::start();
     stream(&mut run, &xpu, "stream", 1 << 24, Scale::scale)?;
     stream(&mut run, &xpu, "stream_10x", 10 << 24, Scale::scale)?;

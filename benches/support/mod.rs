@@ -7,6 +7,15 @@ use std::time::SystemTime;
 
 use criterion::Criterion;
 
+/// Gives ATen as many threads as the CPU executor takes, and returns that number.
+#[allow(dead_code, reason = "not every benchmark has ATen for its baseline")]
+pub fn match_threads() -> i32 {
+    let asked = std::env::var("TCH_XPU_THREADS").ok();
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
+    tch_xpu::tch::set_num_threads(asked.and_then(|text| text.parse().ok()).unwrap_or(cores));
+    tch_xpu::tch::get_num_threads()
+}
+
 /// One run of a benchmark program.
 pub struct Run {
     /// Give each case an id without `/`, directly or in a group.
@@ -56,7 +65,8 @@ impl Run {
         fs::write(path, serde_json::to_string_pretty(&ratios).unwrap() + "\n").unwrap();
     }
 
-    fn median_ns(&self, case: &str) -> Option<f64> {
+    /// The median time of a case, if this run measured it.
+    pub fn median_ns(&self, case: &str) -> Option<f64> {
         let path = self
             .folder
             .join("criterion")

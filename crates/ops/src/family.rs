@@ -48,16 +48,22 @@ impl Family {
         self.on(xpu)?.get(name).ok_or_else(missing)
     }
 
-    /// The dispatcher `{name}_{kind}`, such as `gelu_f16`. If there is none for `kind`, the error
-    /// lists the kinds that there are.
-    pub(crate) fn typed(&self, xpu: &Xpu, name: &str, kind: Kind) -> Result<&'static Kernel> {
+    /// The dispatcher `{name}_{kind}`, such as `gelu_f16`. If there is none for `kind`, `op`'s
+    /// error lists the kinds that there are.
+    pub(crate) fn typed(
+        &self,
+        xpu: &Xpu,
+        op: &str,
+        name: &str,
+        kind: Kind,
+    ) -> Result<&'static Kernel> {
         let kernels = self.on(xpu)?;
         let find = |suffix: &str| kernels.get(&format!("{name}_{suffix}"));
         let suffix = SUFFIXES.iter().find(|(known, _)| *known == kind);
         suffix.and_then(|(_, suffix)| find(suffix)).ok_or_else(|| {
             let kinds = SUFFIXES.iter().filter(|(_, suffix)| find(suffix).is_some());
             let kinds: Vec<_> = kinds.map(|(kind, _)| kind).collect();
-            Error::invalid(name, format!("wanted one of {kinds:?}, found {kind:?}"))
+            Error::invalid(op, format!("wanted one of {kinds:?}, found {kind:?}"))
         })
     }
 

@@ -1,0 +1,176 @@
+// c = a * b + bias on the matrix engine, summed in f32. `b` is [k, n], or [n, k] as a layer's
+// weight is stored.
+//
+// A work-item keeps 32 by 64 sums in half of its 256 registers. The 8 by 4 work-items of a group
+// read the same operands through the cache, and each prefetches its share of them.
+#include "../tiles.hpp"
+
+namespace tch_xpu::transformer {
+
+constexpr int item_rows = 32, item_cols = 64, depth = 32;
+constexpr int items_down = 8, items_across = 4;
+constexpr int group_rows = items_down * item_rows, group_cols = items_across * item_cols;
+constexpr int prefetch_ahead = 3 * depth;
+
+/// A work-item's columns of `b`, from `left` on, where that is [k, n].
+template <class T> struct KByN {
+  RightTiles<T, depth, 32> tiles;
+  Ahead<T, 8> ahead;
+  int left, share;
+
+  ESIMD_INLINE KByN(Surface<T> b, int left, int share)
+      : tiles{b}, ahead{b}, left(left), share(share) {
+    ahead.move_to_col(left + share % 2 * 32);
+  }
+
+  /// For each 16 columns, the two tiles of the step that starts at `at`.
+  ESIMD_INLINE simd<T, depth * item_cols> load(int at) {
+    simd<T, depth * item_cols> step;
+    tiles.move_to_row(at);
+#pragma unroll
+    for (int j = 0; j < 2; j++) {
+      tiles.move_to_col(left + 32 * j);
+      step.template select<4 * right_tile, 1>(j * 4 * right_tile) = tiles.load();
+    }
+    return step;
+  }
+
+  ESIMD_INLINE void prefetch(int at) {
+    ahead.move_to_row(at + share / 2 * 8);
+    ahead.prefetch();
+  }
+};
+
+/// The same, where `b` is [n, k].
+template <class T> struct NByK {
+  TransposedTile<T> tile;
+  Ahead<T, 8> ahead;
+
+  ESIMD_INLINE NByK(Surface<T> b, int left, int share)
+      : tile{b.rows_from(left, item_cols)}, ahead{b.rows_from(left, item_cols)} {
+    ahead.move_to_row(8 * share);
+  }
+
+  ESIMD_INLINE simd<T, depth * item_cols> load(int at) {
+    simd<T, depth * item_cols> step;
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      tile.move_to_col(at + 16 * half);
+#pragma unroll
+      for (int j = 0; j < 4; j++) {
+        tile.move_to_row(16 * j);
+        step.template select<right_tile, 1>((2 * j + half) * right_tile) = tile.load();
+      }
+    }
+    return step;
+  }
+
+  ESIMD_INLINE void prefetch(int at) {
+    ahead.move_to_col(at);
+    ahead.prefetch();
+  }
+};
+
+/// `bias` is null, or has `n` elements. Padding makes `c` wider than that, and is filled too.
+template <template <class> class Layout, class T>
+void gemm(Surface<T> a, Surface<T> b, const T* bias, int n, Surface<T> c, sycl::queue& queue) {
+  const sycl::range<2> groups(div_up(c.rows, group_rows), div_up(c.cols, group_cols));
+  const sycl::range<2> items(items_down, items_across);
+  const sycl::nd_range<2> range(groups * items, items);
+  queue.parallel_for(range, [=](sycl::nd_item<2> item) SYCL_ESIMD_KERNEL {
+    const uint32_t down = item.get_local_id(0), across = item.get_local_id(1);
+    const int top = item.get_global_id(0) * item_rows, left = item.get_global_id(1) * item_cols;
+    if (top >= c.rows || left >= c.cols)
+      return;
+    LeftTiles<T, item_rows, depth> as{a.rows_from(top, item_rows)};
+    Ahead<T, 8> as_ahead{a.rows_from(top, item_rows)};
+    as_ahead.move_to_row(8 * across);
+    Layout<T> bs(b, left, down);
+
+    // Tile (i, j) of the sums is number 4 * i + j.
+    simd<float, item_rows * item_cols> sums = 0;
+    for (int at = 0; at < a.cols; at += depth) {
+      as.move_to_col(at);
+      auto a_tiles = as.load();
+      auto b_tiles = bs.load(at);
+      as_ahead.move_to_col(at + prefetch_ahead);
+      as_ahead.prefetch();
+      bs.prefetch(at + prefetch_ahead);
+#pragma unroll
+      for (int half = 0; half < 2; half++)
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+#pragma unroll
+          for (int i = 0; i < 4; i++)
+            multiply_add(sums, 4 * i + j, a_tiles, 4 * half + i, b_tiles, 2 * j + half);
+    }
+
+    simd<float, item_cols> biases = 0;
+    if (bias)
+      biases = load<item_cols>(bias + left, n - left);
+#pragma unroll
+    for (int tile = 0; tile < 16; tile++)
+      store_tile(c.rows_from(top, item_rows), tile / 4 * 8, left + tile % 4 * 16,
+                 sums.select<sum_tile, 1>(tile * sum_tile).read() +
+                     biases.replicate_w<8, 16>(tile % 4 * 16));
+  });
+}
+
+template <class T> Surface<T> matrix(const T* first, int rows, int cols) {
+  return {first, rows, cols, cols};
+}
+
+// A row of a surface has 32 to 2^23 elements, in multiples of 8. `repitch` pads other rows.
+#define ROW(name) " " #name " % 8 == 0, " #name " >= 32, " #name " <= 8388608"
+
+#define EXPORT(T)                                                                                  \
+  TCH_XPU_KERNEL(gemm_##T,                                                                         \
+                 "(a: In<" #T ", [..m, padded_k], align = 64>, b: In<" #T ", [k, n], align = 64>," \
+                 " c: Out<" #T ", [..m, n], align = 64>, m: i32, n: i32, k: i32, padded_k: i32,"   \
+                 " queue) where k >= 1, k <= padded_k, k * n <= 2147483647, m <= 1073741824," ROW( \
+                     padded_k) "," ROW(n),                                                         \
+                 const T* a, const T* b, T* c, int m, int n, int k, int padded_k,                  \
+                 sycl::queue& queue) {                                                             \
+    gemm<KByN, T>(matrix(a, m, padded_k), matrix(b, k, n), nullptr, n, matrix(c, m, n), queue);    \
+    return ok;                                                                                     \
+  }                                                                                                \
+  TCH_XPU_KERNEL(linear_##T,                                                                       \
+                 "(x: In<" #T ", [..m, k], align = 64>, weight: In<" #T ", [n, k], align = 64>,"   \
+                 " bias: Option<In<" #T ", [n], align = 2>>,"                                      \
+                 " y: Out<" #T ", [..m, padded_n], align = 64>, m: i32, n: i32, k: i32,"           \
+                 " padded_n: i32, queue) where n <= padded_n, m <= 1073741824,"                    \
+                 " (n + 63) / 64 == (padded_n + 63) / 64," ROW(padded_n) "," ROW(k),               \
+                 const T* x, const T* weight, const T* bias, T* y, int m, int n, int k,            \
+                 int padded_n, sycl::queue& queue) {                                               \
+    gemm<NByK, T>(matrix(x, m, k), matrix(weight, n, k), bias, n, matrix(y, m, padded_n), queue);  \
+    return ok;                                                                                     \
+  }
+EXPORT(f16)
+EXPORT(bf16)
+
+/// Copies a matrix to one with rows of another length: cut short, or filled up with zeros.
+void repitch(const uint16_t* from, uint16_t* to, int64_t rows, int64_t from_cols, int64_t to_cols,
+             sycl::queue& queue) {
+  queue.parallel_for(sycl::range<1>(rows), [=](sycl::id<1> id) SYCL_ESIMD_KERNEL {
+    constexpr int run = 128;
+    const int64_t row = id[0];
+    for (int64_t col = 0; col < to_cols; col += run)
+      store_raw<run>(to + row * to_cols + col, to_cols - col,
+                     load_raw<run>(from + row * from_cols + col, from_cols - col));
+  });
+}
+
+#define EXPORT_REPITCH(T)                                                                          \
+  TCH_XPU_KERNEL(repitch_##T,                                                                      \
+                 "(from: In<" #T ", [..rows, from_cols], align = 2>,"                              \
+                 " to: Out<" #T ", [..rows, to_cols]>, rows: i32, from_cols: i64, to_cols: i64,"   \
+                 " queue)",                                                                        \
+                 const uint16_t* from, uint16_t* to, int rows, int64_t from_cols, int64_t to_cols, \
+                 sycl::queue& queue) {                                                             \
+    repitch(from, to, rows, from_cols, to_cols, queue);                                            \
+    return ok;                                                                                     \
+  }
+EXPORT_REPITCH(f16)
+EXPORT_REPITCH(bf16)
+
+} // namespace tch_xpu::transformer

@@ -1,0 +1,79 @@
+//! The machine code of every family. These are static figures: no GPU runs here.
+
+#[path = "../families.rs"]
+mod families;
+
+use tch_xpu_build::inspect::{Kernel, Report};
+
+const TARGETS: [&str; 3] = ["bmg", "ptl-h", "pvc"];
+
+fn machine_code(family: &str) -> Vec<Kernel> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("library");
+    let built = families::kernels(family).targets(TARGETS).build_to(&path);
+    built.unwrap_or_else(|error| panic!("{error}"));
+    let kernels: Vec<Kernel> = Report::of_file(path).unwrap().kernels().cloned().collect();
+    for target in TARGETS {
+        assert!(
+            kernels.iter().any(|k| k.target == target),
+            "{family} has no code for {target}"
+        );
+    }
+    kernels
+}
+
+/// Instructions for each `dpas` in the first loop that has any, for each kernel named `name`.
+fn main_loops(kernels: &[Kernel], name: &[&str]) -> Vec<f64> {
+    let named = kernels
+        .iter()
+        .filter(|kernel| name.iter().all(|part| kernel.name.contains(part)));
+    named
+        .filter(|kernel| kernel.target != "pvc")
+        .map(|kernel| {
+            let loops = &kernel.code.as_ref().unwrap().loops;
+            let main = loops.iter().find(|each| each.dpas > 0).unwrap();
+            println!(
+                "{}/{} on {} in {}",
+                main.instructions, main.dpas, kernel.target, kernel.name
+            );
+            main.instructions as f64 / main.dpas as f64
+        })
+        .collect()
+}
+
+#[test]
+#[ignore = "needs ocloc"]
+fn no_spill_no_fp64_and_tight_loops() {
+    // The family, its kernels, and the most instructions for each dpas.
+    let limits: [(&str, &[&str], f64); 4] = [
+        ("gemm", &["gemm<", "KByN"], 2.5),
+        ("gemm", &["gemm<", "NByK"], 2.5),
+        ("attention", &["flash<", ", 128>"], 5.0),
+        // Half as many products for the same softmax.
+        ("attention", &["flash<", ", 64>"], 7.5),
+    ];
+    let mut limited = 0;
+    for family in families::names() {
+        let kernels = machine_code(&family);
+        for kernel in &kernels {
+            let figures = (kernel.spill_bytes, kernel.code.as_ref().unwrap().fp64);
+            assert_eq!(
+                figures,
+                (0, 0),
+                "spill and fp64 of {} on {}",
+                kernel.name,
+                kernel.target
+            );
+        }
+        for (_, name, most) in limits.iter().filter(|limit| limit.0 == family) {
+            let found = main_loops(&kernels, name);
+            assert_eq!(found.len(), 4, "wanted {name:?} in two kinds for two GPUs");
+            assert!(
+                found.iter().all(|ratio| ratio <= most),
+                "{name:?}: {found:?}"
+            );
+            limited += 1;
+        }
+    }
+    assert_eq!(limited, limits.len());
+}

@@ -1,0 +1,7 @@
+//! The transformer kernels against float64, on whichever device `Xpu::auto` gives.
+
+mod attention;
+mod products;
+mod refusals;
+mod rows;
+mod support;

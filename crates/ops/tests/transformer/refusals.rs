@@ -1,0 +1,128 @@
+//! What the functions cannot take is an error that names the limit.
+
+use tch_xpu::tch::{self, Kind, Tensor};
+use tch_xpu_ops::{self as ops, Pairs};
+
+use crate::support::*;
+
+fn ones(shape: &[i64]) -> Tensor {
+    filled(shape, 1.0, Kind::Half)
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(result: tch_xpu::Result<T>, part: &str) {
+    let message = result.unwrap_err().to_string();
+    assert!(message.contains(part), "wanted {part:?} in: {message}");
+}
+
+#[test]
+fn kinds() {
+    let (doubles, floats) = (
+        filled(&[4, 4], 1.0, Kind::Double),
+        filled(&[4, 4], 1.0, Kind::Float),
+    );
+    refused(
+        ops::gelu(&doubles),
+        "gelu: wanted one of [Float, Half, BFloat16], found Double",
+    );
+    refused(
+        ops::gemm(&floats, &floats),
+        "gemm: wanted one of [Half, BFloat16], found Float",
+    );
+    refused(ops::linear(&ones(&[4, 4]), &floats, None), "Half and Float");
+    refused(ops::rms_norm(&floats, &ones(&[4]), 1e-6), "`weight`");
+}
+
+#[test]
+fn shapes() {
+    let x = ones(&[4, 6]);
+    refused(ops::rms_norm(&x, &ones(&[5]), 1e-6), "cols = 6, found [5]");
+    refused(
+        ops::add_rms_norm(&x.view([2, 2, 6]), &x, &ones(&[6]), 1e-6),
+        "[2, 2, 6] and [4, 6]",
+    );
+    refused(ops::silu_mul(&x, &ones(&[6, 4])), "[4, 6] and [6, 4]");
+    refused(
+        ops::gemm(&x, &ones(&[7, 4])),
+        "wanted [m, k] and [k, n], found [4, 6] and [7, 4]",
+    );
+    refused(
+        ops::linear(&x, &ones(&[4, 7]), None),
+        "found [4, 6] and [4, 7]",
+    );
+    refused(ops::linear(&x, &ones(&[3, 6]), Some(&ones(&[4]))), "`bias`");
+    refused(
+        ops::linear_q4_0(&x, &filled(&[1, 18], 0.0, Kind::Uint8), None),
+        "multiple of 32",
+    );
+    let table = filled(&[1, 3], 1.0, Kind::Float);
+    refused(
+        ops::rope(&ones(&[1, 2, 7]), &table, &table, Pairs::Halves),
+        "2 * pairs",
+    );
+}
+
+#[test]
+fn layouts() {
+    let x = ones(&[4, 6]);
+    refused(ops::softmax(&x.tr()), "contiguous");
+    refused(ops::gemm(&x.tr(), &x), "gemm: wanted a contiguous tensor");
+    refused(ops::gelu(&Tensor::new()), "undefined");
+    let csr = Tensor::eye(4, tch::kind::FLOAT_CPU).to_sparse_csr(None);
+    refused(ops::gemm(&csr, &csr), "sparse");
+}
+
+#[test]
+fn attention_limits() {
+    let attend =
+        |q: &[i64], k: &[i64], causal| ops::attention(&ones(q), &ones(k), &ones(k), causal, None);
+    refused(
+        attend(&[1, 2, 3, 96], &[1, 2, 3, 96], false),
+        "a head size of 64 or 128",
+    );
+    refused(
+        attend(&[2, 3, 64], &[2, 3, 64], false),
+        "[batch, heads, length, size]",
+    );
+    refused(
+        attend(&[2, 2, 3, 64], &[1, 2, 3, 64], false),
+        "one batch size",
+    );
+    refused(
+        attend(&[1, 3, 3, 64], &[1, 2, 3, 64], false),
+        "a multiple of k's",
+    );
+    refused(
+        attend(&[1, 2, 3, 64], &[1, 2, 0, 64], false),
+        "at least one key",
+    );
+    refused(
+        attend(&[1, 2, 4, 64], &[1, 2, 3, 64], true),
+        "no more queries than keys",
+    );
+
+    let x = ones(&[1, 1, 64, 64]);
+    for scale in [0.0, -1.0, f64::NAN] {
+        refused(ops::attention(&x, &x, &x, false, Some(scale)), "a scale");
+    }
+    refused(
+        ops::attention(&x, &x.transpose(2, 3), &x, false, None),
+        "a last stride of 1",
+    );
+    let odd = ones(&[1, 1, 64, 68]).narrow(3, 0, 64);
+    refused(
+        ops::attention(&x, &x, &odd, false, None),
+        "v_row_stride % 8 == 0",
+    );
+}
+
+#[test]
+fn a_gradient_is_never_lost_in_silence() {
+    let (x, weight) = (ones(&[2, 4]), ones(&[3, 4]).set_requires_grad(true));
+    refused(ops::linear(&x, &weight, None), "no_grad");
+    assert_all(
+        &tch::no_grad(|| ops::linear(&x, &weight, None)).unwrap(),
+        &[2, 3],
+        4.0,
+    );
+}
