@@ -85,7 +85,7 @@ fn attention_takes_no_memory_for_its_scores() {
         let x = Tensor::randn([1, 1, length, 64], HALF);
         fs::write("/proc/self/clear_refs", "5").unwrap();
         let before = status_kib("VmRSS:");
-        ops::attention(&x, &x, &x, false, None).unwrap();
+        let _result = ops::attention(&x, &x, &x, false, None).unwrap();
         status_kib("VmHWM:") - before
     };
     // The first call loads the library and starts the threads.

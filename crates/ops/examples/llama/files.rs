@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use hf_hub::api::sync::ApiBuilder;
 use serde::Deserialize;
 use serde_json::Value;
 use tch_xpu::tch::Tensor;
 use tokenizers::Tokenizer;
 
-use crate::Result;
+use crate::{Result, hub};
 
 const HUB_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -21,17 +20,13 @@ pub struct Files {
 }
 
 impl Files {
-    /// Without a folder, they are downloaded once into the hub's cache, with a progress bar.
+    /// Without a folder, they come from the hub.
     pub fn find(folder: Option<&Path>) -> Result<Self> {
-        let file = |name: &str| -> Result<PathBuf> {
-            if let Some(folder) = folder {
-                return Ok(folder.join(name));
-            }
-            let hub = ApiBuilder::from_env().with_retries(3).build()?;
-            let file = hub.model(HUB_MODEL.to_owned()).get(name);
-            Ok(file.map_err(|error| {
+        let file = |name: &str| match folder {
+            Some(folder) => Ok(folder.join(name)),
+            None => hub::fetch(HUB_MODEL, name).map_err(|error| {
                 format!("cannot download {name} of {HUB_MODEL}: {error}. Or pass --model DIR")
-            })?)
+            }),
         };
         Ok(Self {
             config: file("config.json")?,

@@ -5,6 +5,7 @@
 //! ```
 
 mod files;
+mod hub;
 mod model;
 #[cfg(test)]
 mod tests;

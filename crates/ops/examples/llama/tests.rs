@@ -10,7 +10,7 @@ use crate::files::{Config, Files};
 use crate::model::Model;
 use crate::{Options, run};
 
-/// Only one test downloads at a time: the hub's client gives up on a file that is locked for long.
+/// The first test to ask downloads the model, and the others wait for it.
 fn files() -> Files {
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = TURN.lock();
