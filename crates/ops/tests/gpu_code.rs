@@ -1,5 +1,6 @@
-//! The machine code of every family. These are static figures: no GPU runs here.
+//! The machine code of each family that is on. These are static figures: no GPU runs here.
 
+#[allow(dead_code, reason = "the build script uses the rest")]
 #[path = "../families.rs"]
 mod families;
 
@@ -53,8 +54,8 @@ fn no_spill_no_fp64_and_tight_loops() {
         ("attention", &["flash<", ", 64>"], 7.5),
     ];
     let mut limited = 0;
-    for family in families::names() {
-        let kernels = machine_code(&family);
+    for family in env!("FAMILIES").split(' ') {
+        let kernels = machine_code(family);
         for kernel in &kernels {
             let figures = (kernel.spill_bytes, kernel.code.as_ref().unwrap().fp64);
             assert_eq!(
