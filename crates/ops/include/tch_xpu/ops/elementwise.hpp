@@ -54,24 +54,57 @@ template <class T> struct Reader {
   /// Null for a constant.
   const void* data;
   T constant;
-  Kind kind;
+  Kind kind, common;
   bool narrowed;
-  /// One value serves a whole row.
-  bool repeats;
 
-  TCH_XPU_OPS_INLINE T element(int64_t offset, Kind common) const {
+  TCH_XPU_OPS_INLINE T element(int64_t offset) const {
     if (!data)
       return constant;
     const T value = load<T>(data, kind, offset);
     return narrowed ? narrow(value, common) : value;
   }
+};
 
-  template <int N> TCH_XPU_OPS_INLINE esimd::simd<T, N> tile(int64_t offset, Kind common) const {
-    if (repeats)
-      return esimd::simd<T, N>(element(offset, common));
-    return load_tile<T, N>(data, kind, offset);
+// ESIMD kernels take four dims and 32-bit offsets, in plain fields. Given an Indexer's arrays, the
+// GPU compiler first copies them byte by byte, which is more work than a tile.
+inline constexpr uint32_t max_tiled_dims = 4;
+
+/// The indices of a tile, or an operand's strides for those.
+struct Four {
+  uint32_t a, b, c, d;
+
+  TCH_XPU_OPS_INLINE uint32_t dot(Four other) const {
+    return a * other.a + b * other.b + c * other.c + d * other.d;
   }
 };
+
+template <class T> struct TileReader {
+  Reader<T> reader;
+  Four strides;
+
+  template <int N> TCH_XPU_OPS_INLINE esimd::simd<T, N> tile(Four at) const {
+    if (strides.a == 0)
+      return esimd::simd<T, N>(reader.element(strides.dot(at)));
+    return load_tile<T, N>(reader.data, reader.kind, strides.dot(at));
+  }
+};
+
+/// Submits the ESIMD kernel, with a work-item for each tile of N elements.
+template <class T, int N, class Functor, class... Readers>
+void map_tiles(sycl::queue& queue, const Functor& functor, Four sizes, void* out, Kind result,
+               Four strides, Readers... in) {
+  const uint32_t count = sizes.a * sizes.b * sizes.c * sizes.d;
+  const Divisor a(sizes.a), b(sizes.b), c(sizes.c);
+  queue.parallel_for(padded_range(count, 16), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
+    const auto index = static_cast<uint32_t>(item.get_global_id(0));
+    if (index >= count)
+      return;
+    const uint32_t row = a.quotient(index), plane = b.quotient(row), block = c.quotient(plane);
+    const Four at{index - row * a.value, row - plane * b.value, plane - block * c.value, block};
+    store_tile<T, N>(out, result, strides.dot(at),
+                     ops::invoke(functor, in.template tile<N>(at)...));
+  });
+}
 
 template <class Tag, bool IsTiled> struct Identity {
   static constexpr bool tiled = IsTiled;
@@ -114,64 +147,73 @@ private:
   static constexpr uint32_t worth_two_launches = 2048;
 
   template <class T, class Functor, size_t... K>
-  void submit(const Functor& functor, std::index_sequence<K...>) const {
-    constexpr int operands = 1 + sizeof...(K);
-    const std::array<detail::Reader<T>, sizeof...(K)> in{reader<T>(K)...};
+  void submit(const Functor& functor, std::index_sequence<K...> each) const {
+    auto rest = plan.walk;
+    if constexpr (Tiled<Functor>)
+      submit_tiles<T>(functor, each, rest);
+
+    const Indexer<1 + sizeof...(K)> locate(rest);
+    const std::array<detail::Reader<T>, sizeof...(K)> in{reader<T>(K, 0)...};
     void* const out = output;
     const Kind common = plan.common, result = plan.result;
     const bool narrowed = plan.narrowed;
-    auto rest = plan.walk;
-
-    if constexpr (Tiled<Functor>) {
-      constexpr int lanes = 256 / sizeof(T);
-      const uint32_t row = rest.sizes[0], tiles = row / lanes;
-      if (tiles != 0 && (row % lanes == 0 || rest.count >= worth_two_launches) && !narrowed &&
-          has_tiles(0, out, result) &&
-          ((in[K].repeats || (!in[K].narrowed && has_tiles(1 + K, in[K].data, in[K].kind))) &&
-           ...)) {
-        auto tiled = rest;
-        const uint32_t rows = rest.count / row, count = rows * tiles;
-        tiled.sizes[0] = tiles;
-        rest.sizes[0] = row % lanes;
-        rest.count = rows * rest.sizes[0];
-        for (int k = 0; k < operands; k++) {
-          tiled.strides[k][0] *= lanes;
-          rest.origins[k] += tiles * tiled.strides[k][0];
-        }
-        const Indexer<operands> locate(tiled);
-        queue.parallel_for(padded_range(count, 16), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
-          const auto index = static_cast<uint32_t>(item.get_global_id(0));
-          if (index >= count)
-            return;
-          const auto at = locate.at(index);
-          store_tile<T, lanes>(
-              out, result, at[0],
-              ops::invoke(functor, in[K].template tile<lanes>(at[1 + K], common)...));
-        });
-      }
-    }
-
-    const Indexer<operands> locate(rest);
     for_each_index(queue, rest.count, [=](uint32_t index) {
-      const auto at = locate.at(index);
-      const T value = functor(in[K].element(at[1 + K], common)...);
+      const auto at = locate(index);
+      const T value = functor(in[K].element(at[1 + K])...);
       store(out, result, at[0], narrowed ? narrow(value, common) : value);
     });
   }
 
-  template <class T> detail::Reader<T> reader(size_t k) const {
-    const Source& source = plan.sources[k];
-    return {source.place == Place::output ? output : inputs[k], source.constant.as<T>(),
-            source.kind, source.narrowed, plan.walk.strides[1 + k][0] == 0};
+  /// If the operands allow it, submits the whole tiles of each row and takes them out of `walk`.
+  template <class T, class Functor, size_t... K>
+  void submit_tiles(const Functor& functor, std::index_sequence<K...>,
+                    Walk<1 + max_inputs>& walk) const {
+    constexpr int lanes = 256 / sizeof(T);
+    const uint32_t tiles = walk.sizes[0] / lanes, ends = walk.sizes[0] % lanes;
+    if (tiles == 0 || (ends != 0 && walk.count < worth_two_launches) ||
+        walk.rank > detail::max_tiled_dims)
+      return;
+    if (!has_tiles(0, output, plan.result, plan.narrowed) ||
+        !(has_tiles(1 + K, input(K), plan.sources[K].kind, plan.sources[K].narrowed) && ...))
+      return;
+    const auto strides = [&](int k) -> detail::Four {
+      const auto of = [&](int d) { return static_cast<uint32_t>(walk.strides[k][d]); };
+      return {of(0) * lanes, of(1), of(2), of(3)};
+    };
+    detail::map_tiles<T, lanes>(
+        queue, functor, {tiles, walk.sizes[1], walk.sizes[2], walk.sizes[3]},
+        static_cast<char*>(output) + walk.origins[0] * size_of(plan.result), plan.result,
+        strides(0), detail::TileReader<T>{reader<T>(K, walk.origins[1 + K]), strides(1 + K)}...);
+    walk.count = walk.count / walk.sizes[0] * ends;
+    walk.sizes[0] = ends;
+    for (int k = 0; k <= max_inputs; k++)
+      walk.origins[k] += tiles * lanes * walk.strides[k][0];
   }
 
-  /// Whether the rows of operand `k` are contiguous, and each starts where a tile may.
-  bool has_tiles(int k, const void* data, Kind kind) const {
+  /// Whether the ESIMD kernel can take operand `k`: as one value for each row of an input, or as
+  /// contiguous rows that start where tiles may and need no rounding.
+  bool has_tiles(int k, const void* data, Kind kind, bool narrowed) const {
     const auto& walk = plan.walk;
+    const auto& strides = walk.strides[k];
     uint64_t starts = reinterpret_cast<uintptr_t>(data) + walk.origins[k] * size_of(kind);
-    for (uint32_t d = 1; d < walk.rank; d++)
-      starts |= walk.strides[k][d] * size_of(kind);
-    return walk.strides[k][0] == 1 && starts % tile_alignment == 0;
+    int64_t reach = (walk.sizes[0] - 1) * strides[0];
+    for (uint32_t d = 1; d < walk.rank; d++) {
+      starts |= strides[d] * size_of(kind);
+      reach += (walk.sizes[d] - 1) * strides[d];
+    }
+    const bool is_dense = strides[0] == 1 && starts % tile_alignment == 0 && !narrowed;
+    return reach <= UINT32_MAX && (is_dense || (k != 0 && strides[0] == 0));
+  }
+
+  const void* input(size_t k) const {
+    return plan.sources[k].place == Place::output ? output : inputs[k];
+  }
+
+  /// Input `k`, from its element `origin` on.
+  template <class T> detail::Reader<T> reader(size_t k, int64_t origin) const {
+    const Source& source = plan.sources[k];
+    return {static_cast<const char*>(input(k)) + origin * size_of(source.kind),
+            source.constant.as<T>(), source.kind, plan.common, source.narrowed};
   }
 };
 

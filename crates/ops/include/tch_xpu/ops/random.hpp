@@ -62,6 +62,8 @@ struct RandomCall {
   const void* given;
   /// Becomes 1 if a given value is not accepted, else 0. Null if no tensor is given.
   int32_t* refused;
+  /// The output has values, which must stay if a given one is refused.
+  bool keeps;
 
   /// The caller's scalar number `k`, as float or int64_t.
   template <class T> T parameter(int k) const { return plan.parameters[k].as<T>(); }
@@ -74,13 +76,25 @@ struct RandomCall {
   template <int Lanes, class Functor> Status draw(const Functor& functor) const {
     if (Conditional<Functor> != (refused != nullptr))
       return fail(refused ? "wanted no given tensor, found one" : "wanted a given tensor");
-    if (refused)
-      queue.memset(refused, 0, sizeof *refused);
+    if constexpr (Conditional<Functor>)
+      examine(functor);
     submit(functor, std::make_integer_sequence<int, Lanes>());
     return ok;
   }
 
 private:
+  const void* given_data() const { return given ? given : output; }
+
+  template <class Functor> void examine(const Functor& functor) const {
+    queue.memset(refused, 0, sizeof *refused);
+    const Indexer<2> locate(plan.walk);
+    for_each_index(queue, plan.walk.count,
+                   [=, in = given_data(), kind = plan.given, flag = refused](uint32_t index) {
+                     if (!functor.accepts(load<float>(in, kind, locate(index)[1])))
+                       *flag = 1;
+                   });
+  }
+
   template <class Functor, int... Lane>
   void submit(const Functor& functor, std::integer_sequence<int, Lane...>) const {
     constexpr uint32_t lanes = sizeof...(Lane);
@@ -90,8 +104,8 @@ private:
     const uint32_t skipped = plan.walk.first % lanes, count = plan.walk.count;
     const Kind result = plan.result, kind = plan.given;
     void* const out = output;
-    const void* const in = given ? given : output;
-    int32_t* const flag = refused;
+    const void* const in = given_data();
+    const int32_t* const stop = keeps ? refused : nullptr;
     for_each_index(queue, (skipped + count + lanes - 1) / lanes, [=](uint32_t item) {
       const uint64_t block = first_block + item;
       const Block bits =
@@ -101,14 +115,13 @@ private:
       // Before the walk's first element this wraps, and so is beyond its last.
       const uint32_t start = item * lanes - skipped;
       if constexpr (Conditional<Functor>) {
+        if (stop && *stop)
+          return;
         const auto write = [&](int lane) __attribute__((always_inline)) {
           if (start + lane >= count)
             return;
           const auto at = locate.at(start + lane);
-          const float value = load<float>(in, kind, at[1]);
-          if (!functor.accepts(value))
-            *flag = 1;
-          store(out, result, at[0], functor(bits, lane, value));
+          store(out, result, at[0], functor(bits, lane, load<float>(in, kind, at[1])));
         };
         (write(Lane), ...);
       } else {
@@ -133,6 +146,7 @@ private:
                  void* fresh, void* kept, const void* given, int32_t* refused, uint64_t plan,      \
                  sycl::queue& queue) {                                                             \
     using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<RandomPlan>(plan), fresh ? fresh : kept, given, refused});  \
+    return name##_body(                                                                            \
+        {queue, plan_at<RandomPlan>(plan), fresh ? fresh : kept, given, refused, !fresh});         \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::RandomCall& call)

@@ -194,10 +194,7 @@ impl Op {
 }
 
 fn is_single(term: &Term) -> bool {
-    term.tensor().is_none_or(|x| {
-        let mut dims = x.sizes.iter().zip(&x.strides);
-        dims.all(|(&size, &stride)| size == 1 || stride == 0)
-    })
+    term.tensor().is_none_or(|x| x.numel() == 1)
 }
 
 fn check_alpha(op: &str, alpha: Scalar, kind: Kind) -> Result<Scalar> {
@@ -216,9 +213,10 @@ fn check_where(op: &str, terms: &[Term], kind: Kind) -> Result<()> {
         let message = format!("wanted a condition of Bool, found {condition:?}");
         return Err(Error::invalid(op, message));
     }
-    // A mask's -1e9 becomes an infinity in Half, as in torch, but no integer may wrap.
+    // As in torch, a mask's -1e9 becomes an infinity in Half, but no other kind may overflow.
+    let is_narrow = matches!(kind, Kind::Half | Kind::BFloat16);
     terms[1..].iter().try_for_each(|term| match term {
-        Term::Number(number) if !is_float(kind) => number.checked(op, kind).map(drop),
+        Term::Number(number) if !is_narrow => number.checked(op, kind).map(drop),
         _ => Ok(()),
     })
 }

@@ -104,8 +104,7 @@ impl Generator {
         self.like("bernoulli", &p, BernoulliEach(&p))
     }
 
-    /// [`Self::bernoulli`] into `x`, to whose shape `p` broadcasts. `p` may be `x` itself. A bad
-    /// probability is found only as `x` is written.
+    /// [`Self::bernoulli`] into `x`, to whose shape `p` broadcasts. `p` may be `x` itself.
     pub fn bernoulli_(&mut self, x: &mut Tensor, p: &Tensor) -> Result<()> {
         let p = Strided::of("bernoulli_", p)?;
         self.overwrite("bernoulli_", x, BernoulliEach(&p))

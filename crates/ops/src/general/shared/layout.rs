@@ -134,3 +134,29 @@ impl<const N: usize> Walk<N> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::general::shared::contiguous_strides;
+
+    #[test]
+    fn pieces_cover_a_huge_layout_in_order() {
+        let sizes = [3, 5, (1 << 29) + 1];
+        let dense = contiguous_strides(&sizes);
+        for other in [[0, 1, 0], [1, 0, 0], [0, 0, 0]] {
+            let layout = Layout::new(&sizes, [&dense[..], &other]);
+            let mut next = 0;
+            for piece in layout.pieces() {
+                let index = [next / dense[0], next / dense[1] % 5];
+                let origin = index[0] * other[0] + index[1] * other[1];
+                assert_eq!((piece.first, piece.origins), (next, [next, origin]));
+                assert_eq!(piece.count, piece.sizes.iter().product::<u32>());
+                assert!((1..=MAX_COUNT).contains(&piece.count.into()));
+                next += i64::from(piece.count);
+            }
+            assert_eq!(next, numel(&sizes));
+            assert!(layout.whole("op").is_err());
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The families elementwise, arange, concat and random, on the device that `Xpu::auto` gives.
+
+mod arange;
+mod concat;
+mod copies;
+mod custom;
+mod distributions;
+mod elementwise;
+mod outputs;
+mod philox;
+mod refusals;
+#[path = "../support/mod.rs"]
+mod support;
