@@ -4,7 +4,7 @@ use proptest::sample::select;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_ops as ops;
 
-use crate::elementwise::{TILES_AND_REST, for_tch, numbers};
+use crate::operators::{TILES_AND_REST, for_tch, numbers};
 use crate::outputs::{assert_written, target_and_source};
 use crate::support::Values::{Tame, Wild};
 use crate::support::*;

@@ -64,6 +64,13 @@ TCH_XPU_RANDOM(words) { return call.draw<4>(mine::Words{}); }
 
 TCH_XPU_RANDOM(jitter) { return call.draw<4>(mine::Jitter{call.parameter<float>(0)}); }
 
+// A faulty dispatcher, which writes everything one byte too far.
+TCH_XPU_ELEMENTWISE(astray) {
+  auto shifted = call;
+  shifted.output = static_cast<char*>(call.output) + 1;
+  return shifted.map<int64_t, 4>(mine::Marked{});
+}
+
 TCH_XPU_ARANGE(one_block) {
   const auto word = [&](int k) { return static_cast<uint32_t>(call.parameter<int64_t>(k)); };
   return call.generate(

@@ -1,8 +1,9 @@
 //! The public backbones, with the functors of `custom.cpp`.
 
 use proptest::prelude::*;
-use tch_xpu::Error;
+use tch_xpu::checked::FaultKind;
 use tch_xpu::tch::{Kind, Tensor};
+use tch_xpu::{Error, XpuKind};
 use tch_xpu_ops::{Custom, Generator, Scalar};
 
 use crate::philox::{KNOWN_ANSWERS, words};
@@ -110,6 +111,23 @@ fn philox_gives_the_known_answers_on_the_device() {
             .arange(4, &parameters, Kind::Int64)
             .unwrap();
         assert_eq!(integers(&block), answer.map(i64::from));
+    }
+}
+
+#[test]
+fn checked_mode_sees_where_a_view_ends() {
+    let xpu = xpu();
+    // The stray write stays within this, so it is harmless where nothing stops it.
+    let storage = xpu.zeros([8], Kind::Uint8).unwrap();
+    let mut view = storage.slice(0, 1, 6, 2);
+    let result = custom("astray").elementwise_out(&mut view, &[1.into(); 4]);
+    if xpu.checks().is_some() && xpu.kind() != XpuKind::Gpu {
+        assert!(
+            matches!(result, Err(Error::Fault(fault)) if fault.kind == FaultKind::WriteOutside)
+        );
+    } else {
+        result.unwrap();
+        assert_eq!(integers(&storage), [0, 0, 2, 0, 2, 0, 2, 0]);
     }
 }
 

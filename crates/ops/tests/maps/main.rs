@@ -6,6 +6,7 @@ mod copies;
 mod custom;
 mod distributions;
 mod elementwise;
+mod operators;
 mod outputs;
 mod philox;
 mod refusals;

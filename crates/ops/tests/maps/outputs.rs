@@ -5,7 +5,7 @@ use proptest::sample::select;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_ops::{self as ops, Op};
 
-use crate::elementwise::{BINARIES, TILES_AND_REST, numbers};
+use crate::operators::{BINARIES, TILES_AND_REST, numbers};
 use crate::support::Values::{Tame, Wild};
 use crate::support::*;
 

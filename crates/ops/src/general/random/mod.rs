@@ -1,6 +1,7 @@
 //! The random family.
 
 mod distribution;
+mod draw;
 mod generator;
 
 use std::sync::{Mutex, PoisonError};
