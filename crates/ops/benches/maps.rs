@@ -5,8 +5,9 @@
 //! |---|---|
 //! | `add` | the sum of two tensors of 16M `f32` |
 //! | `add_out` | the same into an existing tensor, so without the cost of fresh pages |
-//! | `add_growth` | our time for each element at 16M, to that at 1.6M |
-//! | `add_growth_torch` | the same of torch, which shows what caches and the allocator do to it |
+//! | `add_tenth`, `add_out_tenth` | those two at 1.6M |
+//! | `add_growth`, `add_out_growth` | our time for each element at 16M, to that at 1.6M |
+//! | `…_growth_torch` | the same of torch, which shows what caches and the allocator do to it |
 //! | `add_f16`, `add_bias`, `add_transposed` | of halves; of a row to 4096²; of a transposed 4096² |
 //! | `add_small` | of 256 elements: the cost of a call |
 //! | `exp`, `cat`, `randn`, `arange` | 16M `f32` results |
@@ -33,12 +34,7 @@ impl Bench {
         Tensor::randn(shape, (kind, Device::Cpu)).to_xpu(&self.xpu)
     }
 
-    fn compare(
-        &mut self,
-        name: &str,
-        ours: impl Fn() -> Result<Tensor>,
-        torch: impl Fn() -> Tensor,
-    ) {
+    fn ratio(&mut self, name: &str, ours: impl Fn() -> Result<Tensor>, torch: impl Fn() -> Tensor) {
         let mut group = self.run.criterion.benchmark_group(name);
         group
             .sample_size(10)
@@ -53,10 +49,6 @@ impl Bench {
             });
         }
         group.finish();
-    }
-
-    fn ratio(&mut self, name: &str, ours: impl Fn() -> Result<Tensor>, torch: impl Fn() -> Tensor) {
-        self.compare(name, ours, torch);
         let cases = [&*format!("{name}/ours"), &*format!("{name}/torch")];
         self.run.ratio(name, cases, |[ours, torch]| ours / torch);
     }
@@ -65,6 +57,25 @@ impl Bench {
         assert!(ops::add(a, b)?.equal(&(a + b)), "{name} is wrong");
         self.ratio(name, || ops::add(a, b), || a + b);
         Ok(())
+    }
+
+    fn add_out(&mut self, name: &str, a: &Tensor, b: &Tensor) {
+        let (out, plus) = (a.zeros_like(), ops::Op::Add { alpha: 1.into() });
+        let ours = || {
+            let mut out = out.shallow_clone();
+            plus.apply_out(&mut out, &[a.into(), b.into()])?;
+            Ok(out)
+        };
+        self.ratio(name, ours, || a.add_out(&out, b));
+    }
+
+    fn growth(&self, name: &str) {
+        for (ending, side) in [("", "ours"), ("_torch", "torch")] {
+            let cases = [&*format!("{name}/{side}"), &*format!("{name}_tenth/{side}")];
+            let ratio = format!("{name}_growth{ending}");
+            self.run
+                .ratio(&ratio, cases, |[large, tenth]| large / tenth / 10.0);
+        }
     }
 }
 
@@ -85,22 +96,13 @@ fn main() -> Result<()> {
         bench.randn(&[SIDE, SIDE], Kind::Float)?,
         bench.randn(&[SIDE, SIDE], Kind::Float)?,
     );
-    bench.add("add", &a, &b)?;
-    let (out, plus) = (a.zeros_like(), ops::Op::Add { alpha: 1.into() });
-    let add_out = || {
-        let mut out = out.shallow_clone();
-        plus.apply_out(&mut out, &[(&a).into(), (&b).into()])
-            .map(|()| out)
-    };
-    bench.ratio("add_out", add_out, || a.add_out(&out, &b));
     let [c, d] = [&a, &b].map(|x| x.view(-1).narrow(0, 0, LARGE / 10));
-    bench.compare("add_tenth", || ops::add(&c, &d), || &c + &d);
-    for (name, side) in [("add_growth", "ours"), ("add_growth_torch", "torch")] {
-        let cases = [&*format!("add/{side}"), &*format!("add_tenth/{side}")];
-        bench
-            .run
-            .ratio(name, cases, |[large, tenth]| large / tenth / 10.0);
-    }
+    bench.add("add", &a, &b)?;
+    bench.add("add_tenth", &c, &d)?;
+    bench.growth("add");
+    bench.add_out("add_out", &a, &b);
+    bench.add_out("add_out_tenth", &c, &d);
+    bench.growth("add_out");
     bench.add("add_f16", &a.to_kind(Kind::Half), &b.to_kind(Kind::Half))?;
     bench.add("add_bias", &a, &b.get(0))?;
     bench.add("add_transposed", &a, &b.tr())?;

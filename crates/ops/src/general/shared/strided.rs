@@ -1,13 +1,12 @@
 //! A tensor as kernels take it.
 
-use std::sync::{Mutex, PoisonError};
-
-use tch_xpu::tch::{Device, Kind, Tensor};
-use tch_xpu::{Error, Result, Xpu, XpuTensor};
+use tch_xpu::tch::{Kind, Tensor};
+use tch_xpu::{Error, Placement, Result, Xpu, XpuTensor};
 
 use super::kinds::unsupported;
 use super::shapes::numel;
 use super::{Scalar, check_kind, contiguous_strides, is_float};
+use crate::autograd::refuse_tracked;
 
 /// A tensor of one of the seven kinds, with any strides.
 #[derive(Debug)]
@@ -51,12 +50,7 @@ impl Strided {
     /// expects that, since the result would silently lack it.
     pub(crate) fn differentiable(op: &str, tensor: &Tensor) -> Result<Self> {
         let strided = Self::of(op, tensor)?;
-        if tensor.requires_grad() && autograd_records()? {
-            let message = "wanted a tensor that autograd does not track, found one that requires \
-                           grad: this function has no backward pass, so call it inside \
-                           `tch::no_grad` or pass `detach()`";
-            return Err(Error::invalid(op, message));
-        }
+        refuse_tracked(op, tensor)?;
         Ok(strided)
     }
 
@@ -195,26 +189,10 @@ impl Clone for Strided {
     }
 }
 
-/// Opening a device checks the process's libraries, which is too slow for every call.
 fn device_of(op: &str, tensor: &Tensor) -> Result<Xpu> {
-    static OPEN: Mutex<Vec<Xpu>> = Mutex::new(Vec::new());
-    let placement = tensor.placement()?;
-    if let tch_xpu::Placement::Other(name) = placement {
+    if let Placement::Other(name) = tensor.placement()? {
         let message = format!("wanted a tensor on cpu or xpu, found one on {name}");
         return Err(Error::invalid(op, message));
     }
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(xpu) = open.iter().find(|xpu| xpu.placement() == placement) {
-        return Ok(xpu.clone());
-    }
-    let xpu = tensor.xpu()?;
-    open.push(xpu.clone());
-    Ok(xpu)
-}
-
-/// Whether autograd records operators here, which tch does not tell. It does not under `no_grad`,
-/// nor in a kernel that ATen's dispatcher has called, where it has already seen the operator.
-fn autograd_records() -> Result<bool> {
-    let probe = Tensor::f_empty([0], (Kind::Float, Device::Cpu))?.f_set_requires_grad(true)?;
-    Ok(probe.f_neg()?.requires_grad())
+    tensor.xpu()
 }
