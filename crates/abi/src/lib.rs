@@ -7,6 +7,8 @@
 //! | [`check`] | the checks between a caller's arguments and the C call |
 //! | [`manifest`] | the signatures that a library carries |
 //! | [`library`] | reading a library file without loading it |
+//! | [`syclbin`] | reading and writing SYCLBIN files |
+//! | [`symbol`] | the C++ names behind symbols |
 //! | [`gpu`] | GPU ids, their compatibility, and detection |
 
 pub mod check;
@@ -14,3 +16,5 @@ pub mod gpu;
 pub mod library;
 pub mod manifest;
 pub mod signature;
+pub mod syclbin;
+pub mod symbol;

@@ -161,3 +161,36 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_device_signature_gives_its_range() {
+    use tch_xpu_abi::signature::{DeviceSignature, Range};
+
+    let text = "f(x: In<f32, [rows, cols]>, tile: u8) over [rows, cols / 4] by [1, tile]";
+    let signature: DeviceSignature = text.parse().unwrap();
+    assert_eq!(signature.params().len(), 2);
+    assert_eq!(
+        signature.dispatcher().to_string(),
+        "f(x: In<f32, [rows, cols]>, tile: u8, rows: i64, cols: i64, queue) where rows >= 0, \
+         cols / 4 >= 0, rows % 1 == 0, tile > 0, cols / 4 % tile == 0, \
+         rows * (cols / 4) <= 2147483647"
+    );
+    let wanted = Range {
+        global: [1, 3, 16],
+        local: [1, 1, 8],
+    };
+    assert_eq!(signature.range(&[0, 8, 3, 64, 0]), Some(wanted));
+    assert_eq!(signature.range(&[0, 0, 3, 64, 0]), None);
+
+    for (text, part) in [
+        ("f(x: In<f32, [n]>)", "`over [1]` for a single task"),
+        ("f(queue) over [1]", "takes no `queue`"),
+        ("f() over []", "1 to 3 dimensions"),
+        ("f() over [4, 4] by [2]", "as many dimensions"),
+        ("f() over [n]", "neither an extent nor a parameter"),
+        ("f(n: f32) over [n]", "wanted an integer"),
+    ] {
+        let error = text.parse::<DeviceSignature>().unwrap_err().to_string();
+        assert!(error.contains(part), "{text}: {error}");
+    }
+}

@@ -64,7 +64,10 @@ pub(crate) fn build(kernels: &Kernels, env: Env) -> Result<(Built, Vec<String>)>
     if let Some(list) = env.text(TARGETS) {
         kernels.targets = Some(vec![list]);
     }
-    let path = out_dir.join(env.host.library(name));
+    let (product, path) = match kernels.syclbin {
+        Some(_) => ("SYCLBIN", out_dir.join(format!("{name}.syclbin"))),
+        None => ("LIBRARY", out_dir.join(env.host.library(name))),
+    };
     let built = pipeline::build(&kernels, env.clone(), &path, Use::Here)?;
 
     let mut lines = Vec::new();
@@ -88,7 +91,7 @@ pub(crate) fn build(kernels: &Kernels, env: Env) -> Result<(Built, Vec<String>)>
     lines.extend(warnings.map(|line| format!("warning={line}")));
     let variable = name.to_uppercase().replace('-', "_");
     lines.push(format!(
-        "rustc-env=TCH_XPU_LIBRARY_{variable}={}",
+        "rustc-env=TCH_XPU_{product}_{variable}={}",
         built.path.display()
     ));
     if env.host != Host::Windows {

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tch_xpu_abi::library::LibraryError;
+use tch_xpu_abi::syclbin::SyclbinError;
 
 /// The result of a build or of a search for a tool.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,6 +47,9 @@ pub enum Error {
     /// A library could not be understood.
     #[error(transparent)]
     Library(#[from] LibraryError),
+    /// A SYCLBIN file could not be understood.
+    #[error(transparent)]
+    Syclbin(#[from] SyclbinError),
 }
 
 impl Error {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::{cargo, pipeline};
+use crate::{State, cargo, pipeline};
 
 /// How many registers each GPU thread has. More registers leave room for fewer threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,17 @@ pub enum Grf {
     Large,
     /// The GPU compiler chooses for each kernel.
     Auto,
+}
+
+impl Grf {
+    /// What the GPU compiler is told.
+    pub(crate) fn driver_options(self) -> &'static str {
+        tch_xpu_abi::gpu::register_options(match self {
+            Self::Small => 128,
+            Self::Large => 256,
+            Self::Auto => 0,
+        })
+    }
 }
 
 impl fmt::Display for Grf {
@@ -49,7 +60,7 @@ impl FromStr for Grf {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Built {
-    /// The library.
+    /// The library or SYCLBIN.
     pub path: PathBuf,
     /// The targets it has code for.
     pub targets: Vec<String>,
@@ -78,6 +89,7 @@ pub struct Kernels {
     pub(crate) cpu: Option<bool>,
     pub(crate) check: bool,
     pub(crate) fast_math: bool,
+    pub(crate) syclbin: Option<State>,
     pub(crate) jobs: Option<usize>,
     pub(crate) compile_commands: Option<PathBuf>,
     pub(crate) progress: Option<fn(&str)>,
@@ -98,6 +110,7 @@ impl Kernels {
             cpu: None,
             check: false,
             fast_math: false,
+            syclbin: None,
             jobs: None,
             compile_commands: None,
             progress: None,
@@ -170,6 +183,15 @@ impl Kernels {
     /// Lets the compiler reorder arithmetic and assume that no value is infinite or NaN.
     pub fn fast_math(&mut self, enabled: bool) -> &mut Self {
         self.fast_math = enabled;
+        self
+    }
+
+    /// Writes a SYCLBIN file in this state instead of a library: device code alone, for
+    /// `tch_xpu::bundle` to load. The state implies the flags that linking needs, and the target
+    /// `cpu` means SPIR-V. [`compile`](Self::compile) puts the file's path into the variable
+    /// `TCH_XPU_SYCLBIN_<NAME>`, for `include_bytes!(env!(..))`.
+    pub fn syclbin(&mut self, state: State) -> &mut Self {
+        self.syclbin = Some(state);
         self
     }
 

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! The result is one shared library that holds the GPU code and a build for the CPU executor.
-//! `tch_xpu::kernels!` embeds it in the program.
+//! `tch_xpu::kernels!` embeds it in the program. With [`Kernels::syclbin`] it is a SYCLBIN file.
 //!
 //! | Layer | Job |
 //! |---|---|
@@ -38,4 +38,5 @@ pub mod toolchain;
 
 pub use error::{Error, Result};
 pub use kernels::{Built, Grf, Kernels};
+pub use tch_xpu_abi::syclbin::State;
 pub use toolchain::SyclRuntime;

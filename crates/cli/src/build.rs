@@ -3,9 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use tch_xpu_build::{Grf, Kernels};
+use tch_xpu_build::{Grf, Kernels, State};
 
-/// Compile C++ sources into one kernel library
+/// Compile C++ sources into one kernel library or SYCLBIN file
 #[derive(clap::Args)]
 pub struct Args {
     /// SYCL or ESIMD sources
@@ -20,6 +20,9 @@ pub struct Args {
     /// Registers for each GPU thread
     #[arg(long, value_name = "128|256|auto")]
     grf: Option<Grf>,
+    /// Write a SYCLBIN file in this state instead of a library
+    #[arg(long, value_name = "input|object|executable")]
+    syclbin: Option<State>,
     /// Add a CPU build that checks memory accesses and races
     #[arg(long)]
     check: bool,
@@ -38,7 +41,7 @@ pub struct Args {
     /// The compilation database to update [default: compile_commands.json beside LIB]
     #[arg(long, value_name = "FILE")]
     compile_commands: Option<PathBuf>,
-    /// The library to write
+    /// The library or SYCLBIN to write
     #[arg(short, long, value_name = "LIB")]
     output: PathBuf,
     /// More arguments for icpx
@@ -65,6 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     if let Some(grf) = args.grf {
         kernels.grf(grf);
+    }
+    if let Some(state) = args.syclbin {
+        kernels.syclbin(state);
     }
     if let Some(jobs) = args.jobs {
         kernels.jobs(jobs.get());

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use tch_xpu_build::inspect::{ImageReport, Kernel, Report};
+use tch_xpu_build::inspect::{ImageReport, Kernel, Report, SyclbinReport};
 
 use crate::table::{self, printable};
 
-/// Show a library's exports, targets and kernels without loading it
+/// Show the exports, targets and kernels of a library or a SYCLBIN without loading it
 #[derive(clap::Args)]
 pub struct Args {
-    /// A kernel library, ELF or PE, built by tch-xpu or not
+    /// A kernel library (ELF or PE) or a SYCLBIN, built by tch-xpu or not
     #[arg(value_name = "LIB")]
     library: PathBuf,
     /// Print JSON
@@ -41,7 +41,11 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     }
     writeln!(out, "{name}: {}", report.format)?;
     for image in &report.images {
-        describe(image, out)?;
+        match &report.syclbin {
+            Some(syclbin) => describe_syclbin(syclbin, image, out)?,
+            None => describe(image, out)?,
+        }
+        machine_code(image, out)?;
     }
     for note in &report.notes {
         writeln!(out, "\nnote: {}", printable(note))?;
@@ -67,6 +71,9 @@ fn filter(report: &mut Report, args: &Args) -> anyhow::Result<()> {
             .spirv_kernels
             .retain(|kernel| spirv && named(&kernel.name));
         left += image.kernels.len() + image.spirv_kernels.len();
+    }
+    if let Some(syclbin) = &mut report.syclbin {
+        syclbin.kernels.retain(|kernel| named(&kernel.name));
     }
     if left == 0 && (args.kernel.is_some() || target.is_some()) {
         bail!("no kernel matches; without --kernel and --target, all are listed");
@@ -130,7 +137,32 @@ fn describe(image: &ImageReport, out: &mut impl Write) -> io::Result<()> {
             format!("{}{fp64}", kernel.name),
         );
     }
-    table::write(out, "  ", &rows)?;
+    table::write(out, "  ", &rows)
+}
+
+fn describe_syclbin(
+    syclbin: &SyclbinReport,
+    image: &ImageReport,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let row = |label: &str, value: &str| vec![label.to_owned(), value.to_owned()];
+    let mut rows = vec![
+        row("state", &syclbin.state),
+        row("targets", &image.targets.join(", ")),
+    ];
+    for (label, symbols) in [
+        ("kernels", &syclbin.kernels),
+        ("exports", &syclbin.exports),
+        ("imports", &syclbin.imports),
+    ] {
+        let mut names = symbols.iter().map(|symbol| symbol.name.as_str());
+        rows.push(row(label, names.next().unwrap_or("none")));
+        rows.extend(names.map(|name| row("", name)));
+    }
+    table::write(out, "  ", &rows)
+}
+
+fn machine_code(image: &ImageReport, out: &mut impl Write) -> io::Result<()> {
     for versions in image.kernels.chunk_by(|a, b| a.symbol == b.symbol) {
         writeln!(out, "\n  {}", printable(&versions[0].name))?;
         let heading = [

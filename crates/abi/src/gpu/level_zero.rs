@@ -93,14 +93,16 @@ fn collect(gpus: &mut Vec<Gpu>, problems: &mut Vec<String>) -> Result<(), String
     Ok(())
 }
 
+/// The system's Level Zero loader.
 #[cfg(not(windows))]
-fn open_loader() -> Result<Library, libloading::Error> {
+pub fn open_loader() -> Result<Library, libloading::Error> {
     // SAFETY: the loader's initialisers have no preconditions.
     unsafe { Library::new("libze_loader.so.1") }
 }
 
+/// The system's Level Zero loader.
 #[cfg(windows)]
-fn open_loader() -> Result<Library, libloading::Error> {
+pub fn open_loader() -> Result<Library, libloading::Error> {
     use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32};
     // SAFETY: the loader's initialisers have no preconditions. The GPU driver installs it in
     // System32, and a DLL of that name elsewhere is not to be trusted.

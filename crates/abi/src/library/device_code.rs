@@ -126,7 +126,7 @@ pub(super) fn read<'a>(binary: &Binary<'a>) -> Result<Vec<DeviceCode<'a>>, Libra
             _ => CodeFormat::Other(triple),
         };
         let machine_code = if format == CodeFormat::Gpu {
-            machine_code(binary, bytes)?
+            machine_code(&|bytes| binary.spend(bytes), bytes)?
         } else {
             Vec::new()
         };
@@ -200,9 +200,12 @@ fn kernels(binary: &Binary, image_field: u64) -> Result<Vec<String>, LibraryErro
     Ok(names)
 }
 
+/// Counts bytes that were walked, and fails once they are too many.
+type Spend<'a> = &'a dyn Fn(usize) -> Result<(), LibraryError>;
+
 /// An image for one GPU is a zebin. One for several is an archive of them, with padding and SPIR-V.
-fn machine_code<'a>(
-    binary: &Binary,
+pub(crate) fn machine_code<'a>(
+    spend: Spend,
     bytes: &'a [u8],
 ) -> Result<Vec<MachineCode<'a>>, LibraryError> {
     let members = if bytes.starts_with(&object::archive::MAGIC) {
@@ -222,14 +225,14 @@ fn machine_code<'a>(
     zebins
         .map(|bytes| {
             Ok(MachineCode {
-                gmdid: gmdid(binary, bytes)?,
+                gmdid: gmdid(spend, bytes)?,
                 bytes,
             })
         })
         .collect()
 }
 
-fn gmdid(binary: &Binary, zebin: &[u8]) -> Result<Option<Gmdid>, LibraryError> {
+fn gmdid(spend: Spend, zebin: &[u8]) -> Result<Option<Gmdid>, LibraryError> {
     let header = elf::FileHeader64::<Le>::parse(zebin).or_damaged()?;
     for section in header.section_headers(Le, zebin).or_damaged()? {
         let Ok(Some(mut notes)) = section.notes(Le, zebin) else {
@@ -237,7 +240,7 @@ fn gmdid(binary: &Binary, zebin: &[u8]) -> Result<Option<Gmdid>, LibraryError> {
         };
         // One of ocloc's note sections is malformed, so an error only ends that section.
         while let Ok(Some(note)) = notes.next() {
-            binary.spend(12)?;
+            spend(12)?;
             if note.name() == b"IntelGT" && note.n_type(Le) == NOTE_PRODUCT_CONFIG {
                 let version = note.desc().first_chunk().copied().map(u32::from_le_bytes);
                 return Ok(version.map(Gmdid::from_ip_version));

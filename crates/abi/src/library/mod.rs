@@ -14,6 +14,7 @@ use std::fmt;
 
 use binary::Binary;
 pub use binary::Container;
+pub(crate) use device_code::machine_code;
 pub use device_code::{CodeFormat, DeviceCode, MachineCode};
 pub use error::LibraryError;
 pub use record::{RECORD_SECTION, Record};

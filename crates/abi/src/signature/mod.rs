@@ -11,6 +11,7 @@
 //! # Ok::<(), tch_xpu_abi::signature::SignatureError>(())
 //! ```
 
+mod device;
 mod expr;
 mod lexer;
 mod parser;
@@ -21,6 +22,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::check::Plan;
+pub use device::{DeviceSignature, Range};
 pub use expr::{Bindings, Expr, Op};
 pub use types::{Access, DType, ScalarType, TensorType};
 
@@ -149,7 +151,7 @@ impl FromStr for Signature {
     type Err = SignatureError;
 
     fn from_str(text: &str) -> Result<Self, SignatureError> {
-        resolve::resolve(text, parser::parse(text)?)
+        resolve::resolve(text, parser::parse(text, parser::Form::Dispatcher)?)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The grammar of a signature. What the names mean is left to `resolve`.
 
+use std::ops::RangeInclusive;
+
 use super::lexer::{Token, tokenize};
 use super::{
     Access, DEFAULT_ALIGNMENT, DType, Expr, MAX_NAMES, MAX_PARAMS, Op, Param, ParamKind,
@@ -16,6 +18,17 @@ pub(super) struct Parsed {
     pub signature: Signature,
     pub param_offsets: Vec<usize>,
     pub name_offsets: Vec<usize>,
+    /// The sizes after `over` and after `by`.
+    pub global: Vec<Expr>,
+    pub local: Vec<Expr>,
+}
+
+/// What a signature describes.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    Dispatcher,
+    /// A kernel itself, with its range.
+    Device,
 }
 
 struct Parser<'a> {
@@ -26,7 +39,7 @@ struct Parser<'a> {
     terms: usize,
 }
 
-pub(super) fn parse(text: &str) -> Result<Parsed> {
+pub(super) fn parse(text: &str, form: Form) -> Result<Parsed> {
     let tokens = tokenize(text)?;
     Parser {
         text,
@@ -35,11 +48,11 @@ pub(super) fn parse(text: &str) -> Result<Parsed> {
         names: Vec::new(),
         terms: 0,
     }
-    .signature()
+    .signature(form)
 }
 
 impl<'a> Parser<'a> {
-    fn signature(mut self) -> Result<Parsed> {
+    fn signature(mut self, form: Form) -> Result<Parsed> {
         let name = self.word("the kernel's name")?.text.to_owned();
         self.expect("(")?;
         let params = self.list(")", |parser| Ok((parser.peek().offset, parser.param()?)))?;
@@ -47,6 +60,10 @@ impl<'a> Parser<'a> {
             let message = format!("a kernel has at most {MAX_PARAMS} parameters");
             return Err(SignatureError::new(self.text, *offset, message));
         }
+        let (global, local) = match form {
+            Form::Dispatcher => Default::default(),
+            Form::Device => self.range()?,
+        };
         let conditions = if self.eat("where") {
             self.list("", |parser| parser.whole_expr(true))?
         } else if self.peek().text.is_empty() {
@@ -71,7 +88,31 @@ impl<'a> Parser<'a> {
             signature,
             param_offsets,
             name_offsets,
+            global,
+            local,
         })
+    }
+
+    fn range(&mut self) -> Result<(Vec<Expr>, Vec<Expr>)> {
+        if !self.eat("over") {
+            return Err(self.wanted("a range, such as `over [n]`, or `over [1]` for a single task"));
+        }
+        let global = self.sizes(1..=3, "a range has 1 to 3 dimensions")?;
+        let local = match (self.eat("by"), global.len()) {
+            (true, n) => self.sizes(n..=n, "a work-group has as many dimensions as its range")?,
+            (false, _) => Vec::new(),
+        };
+        Ok((global, local))
+    }
+
+    fn sizes(&mut self, count: RangeInclusive<usize>, rule: &str) -> Result<Vec<Expr>> {
+        let start = self.peek();
+        self.expect("[")?;
+        let sizes = self.list("]", |parser| parser.whole_expr(false))?;
+        if !count.contains(&sizes.len()) {
+            return Err(self.error(start, rule));
+        }
+        Ok(sizes)
     }
 
     fn param(&mut self) -> Result<Param> {

@@ -9,6 +9,7 @@ pub(super) fn resolve(text: &str, parsed: Parsed) -> Result<Signature, Signature
         mut signature,
         param_offsets,
         name_offsets,
+        ..
     } = parsed;
     let error = |offset, message: String| Err(SignatureError::new(text, offset, message));
 
@@ -78,7 +79,7 @@ pub(super) fn resolve(text: &str, parsed: Parsed) -> Result<Signature, Signature
     Ok(signature)
 }
 
-fn extents(signature: &Signature) -> Vec<&Expr> {
+pub(super) fn extents(signature: &Signature) -> Vec<&Expr> {
     let tensors = signature
         .params
         .iter()

@@ -81,6 +81,16 @@ impl DType {
 }
 
 impl ScalarType {
+    /// Its size in bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::I64 | Self::U64 => 8,
+        }
+    }
+
     /// The values of an integer type; `None` for the others.
     #[inline]
     pub fn range(self) -> Option<RangeInclusive<i128>> {

@@ -1,4 +1,4 @@
-//! Reads what a kernel library holds, without loading it and without a GPU.
+//! Reads what a kernel library or a SYCLBIN holds, without loading it and without a GPU.
 //!
 //! The figures are static: they come from the machine code, and say nothing of its speed.
 //!
@@ -12,6 +12,7 @@
 
 mod assembly;
 mod disassemble;
+mod syclbin;
 mod zebin;
 
 use std::fs;
@@ -19,9 +20,12 @@ use std::path::Path;
 
 pub use assembly::{Code, Loop};
 use serde::Serialize;
+pub use syclbin::{SyclbinReport, Symbol};
 use tch_xpu_abi::gpu::Gmdid;
-use tch_xpu_abi::library::{CodeFormat, Container, DeviceCode, Image, LibraryError, LibraryFile};
+use tch_xpu_abi::library::{CodeFormat, Container, Image, LibraryError, LibraryFile, MachineCode};
 use tch_xpu_abi::manifest::Manifest;
+use tch_xpu_abi::syclbin::Syclbin;
+use tch_xpu_abi::symbol::kernel_name;
 
 use crate::error::{Error, OnFile, Result};
 use crate::toolchain::Ocloc;
@@ -30,8 +34,11 @@ use crate::toolchain::Ocloc;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// `ELF` or `PE`.
+    /// `ELF`, `PE` or `SYCLBIN`.
     pub format: &'static str,
+    /// The state and symbols of a SYCLBIN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub syclbin: Option<SyclbinReport>,
     /// Its images, the outer one first.
     pub images: Vec<ImageReport>,
     /// What could not be found out, and why.
@@ -39,10 +46,10 @@ pub struct Report {
 }
 
 /// One image of a library.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct ImageReport {
-    /// `gpu`, `cpu`, `checked`, or `foreign` if tch-xpu did not build it.
+    /// `gpu`, `cpu`, `checked`, `syclbin`, or `foreign` for a library that tch-xpu did not build.
     pub kind: &'static str,
     /// Its size in bytes, with any images nested in it.
     pub size: usize,
@@ -96,6 +103,9 @@ pub struct Kernel {
     pub slm_bytes: u64,
     /// What each thread keeps in memory because its registers are full.
     pub spill_bytes: u64,
+    /// Whether it calls functions that are not inlined, such as imports. The compiler then reserves
+    /// a fixed space for spills, which [`Self::spill_bytes`] gives whether it is used or not.
+    pub stack_calls: bool,
     /// Its instructions; `None` without ocloc.
     pub code: Option<Code>,
 }
@@ -138,6 +148,9 @@ impl Report {
 
     /// Reads a library from memory. Without `ocloc`, no program is run and nothing is disassembled.
     pub fn of_bytes(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Self> {
+        if Syclbin::is_one(bytes) {
+            return syclbin::report(bytes, ocloc);
+        }
         let library = LibraryFile::parse(bytes)?;
         let mut notes = Vec::new();
         let images = library
@@ -152,6 +165,7 @@ impl Report {
         };
         Ok(Self {
             format,
+            syclbin: None,
             images,
             notes,
         })
@@ -176,10 +190,15 @@ impl ImageReport {
         let (mut kernels, mut spirv_kernels) = (Vec::new(), Vec::new());
         for code in &image.device_code {
             match code.format {
-                CodeFormat::Gpu => kernels.extend(machine_kernels(code, ocloc, notes)?),
+                CodeFormat::Gpu if code.machine_code.is_empty() => notes.push(
+                    "some GPU code is compressed or in an old format, and has no figures".into(),
+                ),
+                CodeFormat::Gpu => {
+                    kernels.extend(machine_kernels(&code.machine_code, ocloc, notes)?);
+                }
                 CodeFormat::Spirv => {
                     spirv_kernels.extend(code.kernels.iter().map(|symbol| SpirvKernel {
-                        name: demangle(symbol),
+                        name: kernel_name(symbol),
                         symbol: symbol.clone(),
                         fp64: needs_fp64(code.bytes),
                     }))
@@ -218,15 +237,12 @@ impl ImageReport {
 }
 
 fn machine_kernels(
-    code: &DeviceCode,
+    code: &[MachineCode],
     ocloc: Option<&Ocloc>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Kernel>, LibraryError> {
-    if code.machine_code.is_empty() {
-        notes.push("some GPU code is compressed or in an old format, and has no figures".into());
-    }
     let mut all = Vec::new();
-    for binary in &code.machine_code {
+    for binary in code {
         let zebin = zebin::Zebin::parse(binary.bytes)?;
         let target = binary.gmdid.map_or("gpu".to_owned(), Gmdid::target);
         let listings = ocloc
@@ -240,7 +256,7 @@ fn machine_kernels(
         });
         let mut listings = listings.into_iter().flatten();
         all.extend(zebin.kernels.into_iter().map(|(kernel, _)| Kernel {
-            name: demangle(&kernel.symbol),
+            name: kernel_name(&kernel.symbol),
             target: target.clone(),
             gmdid: binary.gmdid.map(|id| id.to_string()),
             code: listings.next().as_deref().map(Code::parse),
@@ -248,17 +264,6 @@ fn machine_kernels(
         }));
     }
     Ok(all)
-}
-
-/// A kernel is named after a type, in the form that run-time type information uses.
-fn demangle(symbol: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new();
-    let name = cpp_demangle::Symbol::new(symbol)
-        .ok()
-        .and_then(|name| name.demangle(&options).ok());
-    let name = name.unwrap_or_else(|| symbol.to_owned());
-    name.trim_start_matches("typeinfo name for ")
-        .replace("sycl::_V1::", "sycl::")
 }
 
 /// A SPIR-V module starts with its capabilities. The compiler gives kernels that need fp64 a

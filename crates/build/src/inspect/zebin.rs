@@ -104,6 +104,7 @@ fn kernel(fields: &[(&str, &str)]) -> Kernel {
         spill_bytes: number("spill_size")
             .or(number("private_size").and(Some(0)))
             .unwrap_or_else(scratch),
+        stack_calls: text("has_stack_calls") == Some("true"),
         ..Kernel::default()
     }
 }

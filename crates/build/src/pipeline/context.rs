@@ -54,6 +54,10 @@ impl<'a> Build<'a> {
         let mut targets =
             Targets::resolve(names, &env, ocloc.as_ref(), |text| warnings.push(text))?;
         targets.cpu = kernels.cpu.unwrap_or(targets.cpu);
+        if kernels.syclbin.is_some() {
+            // The CPU device compiles SPIR-V, and a SYCLBIN has no place for the executor's code.
+            targets.spirv |= std::mem::take(&mut targets.cpu);
+        }
         if env.host == Host::Windows {
             msvc::prepare(&mut env, &compiler)?;
         }
@@ -153,15 +157,15 @@ impl<'a> Build<'a> {
     /// Links the device code of objects compiled with `-fsycl -c` into one more host object. The
     /// caller adds those objects and an output.
     pub fn device_link(&self, kind: ImageKind) -> Step {
-        let step = self.driver(format!("generating device code ({kind})"));
+        let label = format!("generating device code ({kind})");
+        self.device_step(label, &["-fsycl", "-fsycl-link"])
+    }
+
+    /// Generates device code from objects, in the way that `mode` says.
+    pub fn device_step(&self, label: String, mode: &[&str]) -> Step {
+        let step = self.driver(label).args(mode);
         // Flags for the front end are unused here.
-        let step = step.args([
-            "-fsycl",
-            "-fsycl-link",
-            "-O3",
-            self.float_model(),
-            "-Qunused-arguments",
-        ]);
+        let step = step.args(["-O3", self.float_model(), "-Qunused-arguments"]);
         // Or the driver takes ocloc's refusal of a kernel for a crash, and asks for a bug report.
         self.with_flags(step.arg("-fno-crash-diagnostics"))
     }

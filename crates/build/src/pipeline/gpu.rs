@@ -6,19 +6,13 @@ use super::{Build, Objects};
 use crate::Grf;
 use crate::error::Result;
 use crate::jobs::parallel;
+use crate::targets::Targets;
 
 /// The objects depend on whether there is machine code at all, but not on the GPUs or the register
 /// mode. Changing those repeats only the second step.
 pub(super) fn objects(build: &Build) -> Result<Objects> {
     let targets = &build.targets;
-    let triples = [
-        (!targets.gpus.is_empty()).then_some("spir64_gen"),
-        targets.spirv.then_some("spir64"),
-    ];
-    let triples = format!(
-        "-fsycl-targets={}",
-        triples.into_iter().flatten().collect::<Vec<_>>().join(",")
-    );
+    let triples = triples(targets);
     let mut files = parallel(&build.sources, |source| {
         let step = build
             .compile(source, ImageKind::Gpu)?
@@ -26,12 +20,7 @@ pub(super) fn objects(build: &Build) -> Result<Objects> {
         build.run(step.output("-o", "kernel.o"))
     })?;
 
-    let registers = build.grf.map(|grf| match grf {
-        Grf::Small => "-ze-intel-128-GRF-per-thread",
-        // The first is for ESIMD kernels, the second for plain SYCL ones.
-        Grf::Large => "-doubleGRF -ze-opt-large-register-file",
-        Grf::Auto => "-ze-intel-enable-auto-large-GRF-mode",
-    });
+    let registers = build.grf.map(Grf::driver_options);
     let mut step = build.device_link(ImageKind::Gpu).arg(&triples);
     if let Some(ocloc) = build.ocloc.as_ref().filter(|_| !targets.gpus.is_empty()) {
         let options = registers
@@ -50,4 +39,13 @@ pub(super) fn objects(build: &Build) -> Result<Objects> {
         files,
         link_flags: Vec::new(),
     })
+}
+
+pub(super) fn triples(targets: &Targets) -> String {
+    let triples = [
+        (!targets.gpus.is_empty()).then_some("spir64_gen"),
+        targets.spirv.then_some("spir64"),
+    ];
+    let triples: Vec<_> = triples.into_iter().flatten().collect();
+    format!("-fsycl-targets={}", triples.join(","))
 }

@@ -2,11 +2,12 @@
 //!
 //! `gpu` and `executor` each turn the sources into host objects, all at the same time, with the
 //! steps that [`Build`] offers. `link` then makes a shared library of each set, and nests the
-//! others in the first.
+//! others in the first. `syclbin` takes the place of all three for a SYCLBIN file.
 
 mod context;
 mod gpu;
 pub(crate) mod link;
+mod syclbin;
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +19,7 @@ pub(crate) use link::Objects;
 
 use crate::env::Env;
 use crate::error::{Error, OnFile, Result};
-use crate::inspect::Report;
+use crate::inspect::{Kernel, Report};
 use crate::jobs::parallel;
 use crate::toolchain::{Libtorch, RuntimeFile, SyclRuntime};
 use crate::{Built, Kernels, compile_commands, executor, files, targets};
@@ -40,6 +41,9 @@ pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Res
             path.display()
         )));
     }
+    if let Some(state) = kernels.syclbin {
+        syclbin::check(kernels, state)?;
+    }
     let build = Build::new(kernels, env)?;
     let runner = &build.runner;
     match check_runtime(&build) {
@@ -54,7 +58,12 @@ pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Res
     {
         runner.warn(error.to_string());
     }
-    let library = library(&build).map_err(|error| runner.log().failure.take().unwrap_or(error))?;
+    let library = match kernels.syclbin {
+        Some(_) if build.targets.of_gpu_image().is_empty() => Err(nothing_to_build()),
+        Some(state) => syclbin::file(&build, state),
+        None => library(&build),
+    };
+    let library = library.map_err(|error| runner.log().failure.take().unwrap_or(error))?;
 
     warn_of_spills(&build, &library)?;
 
@@ -118,7 +127,8 @@ fn check_runtime(build: &Build) -> Result<()> {
 /// Reading the library back also makes sure that a loader will understand it.
 fn warn_of_spills(build: &Build, library: &[u8]) -> Result<()> {
     let report = Report::of_bytes(library, None)?;
-    for kernel in report.kernels().filter(|kernel| kernel.spill_bytes > 0) {
+    let spills = |kernel: &&Kernel| kernel.spill_bytes > 0 && !kernel.stack_calls;
+    for kernel in report.kernels().filter(spills) {
         let more = if kernel.registers < 256 {
             ", or set the register mode to 256"
         } else {
@@ -134,6 +144,10 @@ fn warn_of_spills(build: &Build, library: &[u8]) -> Result<()> {
         .into_iter()
         .for_each(|note| build.runner.warn(note));
     Ok(())
+}
+
+fn nothing_to_build() -> Error {
+    Error::Invalid("there is nothing to build: the only target is cpu, which is turned off".into())
 }
 
 fn library(build: &Build) -> Result<Vec<u8>> {
@@ -152,9 +166,7 @@ fn library(build: &Build) -> Result<Vec<u8>> {
         _ => Ok((kind, executor::objects(build, kind)?)),
     })?;
     let Some(((outer, objects), inner)) = images.split_first() else {
-        return Err(Error::Invalid(
-            "there is nothing to build: the only target is cpu, which is turned off".into(),
-        ));
+        return Err(nothing_to_build());
     };
     let nested = parallel(inner, |(kind, objects)| {
         Ok((*kind, link::link(build, *kind, objects, &[])?))

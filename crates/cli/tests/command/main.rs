@@ -7,6 +7,7 @@ mod devices;
 mod doctor;
 mod inspect;
 mod new;
+mod syclbin;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

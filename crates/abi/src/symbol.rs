@@ -1,0 +1,40 @@
+//! The C++ names behind the symbols of kernels and functions.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// What the compiler puts into the symbol of a kernel that is a free function.
+const FREE_FUNCTION: &str = "__sycl_kernel_";
+
+/// A function with its parameters, such as `twice(int)`, or a type. A C name stays as it is.
+pub fn demangle(symbol: &str) -> String {
+    readable(symbol, DemangleOptions::new())
+}
+
+/// The name of a free-function kernel, such as `ns::fill<float>`, or the type that names another.
+pub fn kernel_name(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    readable(symbol, options).replacen(FREE_FUNCTION, "", 1)
+}
+
+/// Whether a kernel is a free function, and not a lambda or a function object.
+pub fn is_free_function(symbol: &str) -> bool {
+    symbol.contains(FREE_FUNCTION)
+}
+
+/// Whether a function has a name of the kind that a driver or the compiler's own libraries define.
+pub fn is_built_in(symbol: &str) -> bool {
+    let (name, prefixes) = (kernel_name(symbol), ["__", "llvm.", "intel_"]);
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn readable(symbol: &str, options: DemangleOptions) -> String {
+    // The demangler would also take a name such as `f` for a type.
+    let mangled = Symbol::new(symbol)
+        .ok()
+        .filter(|_| symbol.starts_with("_Z"));
+    let name = mangled.and_then(|name| name.demangle(&options).ok());
+    // A lambda's kernel is named in the form that run-time type information uses.
+    (name.as_deref().unwrap_or(symbol))
+        .trim_start_matches("typeinfo name for ")
+        .replace("sycl::_V1::", "sycl::")
+}

@@ -1,0 +1,1 @@
+__attribute__((sycl_device)) int needed(int v) { return v * 3; }
