@@ -82,7 +82,10 @@ Status call_function(const Call& call, void* queue) {
 } // namespace
 
 void invoke(const Call& call, void* queue) {
-  const Status status = call_function(call, queue);
+  using Generic = Status (*)(std::size_t, const Word*, void*);
+  const Status status =
+      call.context ? reinterpret_cast<Generic>(call.function)(call.context, call.words, queue)
+                   : call_function(call, queue);
   if (call.returns_status && status)
     throw std::runtime_error(status);
 }

@@ -5,6 +5,8 @@ use tch_xpu_abi::library::LibraryError;
 use tch_xpu_abi::manifest::ManifestError;
 use tch_xpu_abi::signature::SignatureError;
 
+use crate::bundle::BundleError;
+
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -45,6 +47,9 @@ pub enum Error {
         /// Why not.
         reason: LoadError,
     },
+    /// A bundle could not be read, compiled or linked, or gave no kernel.
+    #[error(transparent)]
+    Bundle(Box<BundleError>),
     /// A signature's text is invalid.
     #[error(transparent)]
     Signature(#[from] SignatureError),
@@ -75,6 +80,12 @@ impl Error {
     }
 }
 
+impl From<BundleError> for Error {
+    fn from(error: BundleError) -> Self {
+        Self::Bundle(Box::new(error))
+    }
+}
+
 /// Why a library, or a kernel in it, could not be loaded.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -89,7 +100,10 @@ pub enum LoadError {
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     /// It exports no such function.
-    #[error("wanted an exported function `{name}`, found {}", listed(exports))]
+    #[error(
+        "wanted an exported function `{name}`, found {}",
+        listed(exports, "none (is it `extern \"C\"`?)")
+    )]
     MissingSymbol {
         /// The name asked for.
         name: String,
@@ -113,12 +127,12 @@ pub enum LoadError {
     Loader(String),
 }
 
-fn listed(exports: &[String]) -> String {
+pub(crate) fn listed(names: &[String], none: &str) -> String {
     const MOST: usize = 20;
-    match exports.len() {
-        0 => "none (is it `extern \"C\"`?)".to_owned(),
-        1..=MOST => exports.join(", "),
-        count => format!("{} and {} more", exports[..MOST].join(", "), count - MOST),
+    match names.len() {
+        0 => none.to_owned(),
+        1..=MOST => names.join(", "),
+        count => format!("{} and {} more", names[..MOST].join(", "), count - MOST),
     }
 }
 

@@ -30,6 +30,7 @@
 //! |---|---|---|
 //! | [`kernels!`] | a typed method for each kernel | the signature and Rust types, at compile time |
 //! | [`Library`], [`Kernel`] | loading and launching | device code, runtime and manifest, at load |
+//! | [`bundle`] | run-time compilation, SYCLBIN files, linking | files, symbols and parameters, before a driver sees them |
 //! | [`abi`] | signatures and their checks | every argument, at each launch |
 //! | [`Xpu`], [`Stream`], [`Event`], [`XpuTensor`] | PyTorch's XPU device, which tch lacks | indices |
 //! | `sys` (private), `cpp/` | the shim over libtorch and libsycl | nothing; it catches exceptions |
@@ -39,7 +40,10 @@
 //! `tch` (default) brings tensors, XPU devices and streams. Without it the crate links no libtorch,
 //! and [`Kernel::launch_raw`] runs kernels on the CPU executor. A binding to a PyTorch that is
 //! already in the process uses [`Xpu::from_queue`] and [`Kernel::prepare_raw`].
+//!
+//! `icpx` (default) lets a [`bundle`] run that compiler, which ESIMD source needs on the CPU.
 
+pub mod bundle;
 mod device;
 mod error;
 #[cfg(feature = "tch")]

@@ -24,6 +24,7 @@ pub struct Xpu {
     /// PyTorch's XPU index; `None` for the CPU executor.
     index: Option<i32>,
     info: &'static DeviceInfo,
+    queue: usize,
     checks: Option<Checks>,
 }
 
@@ -92,6 +93,8 @@ impl Xpu {
         let xpu = Self {
             index,
             info,
+            // SAFETY: as above.
+            queue: unsafe { sys::bundle::keep_queue(queue) }.during("keep the queue")?,
             checks: Checks::from_env()?,
         };
         known.push(xpu.clone());
@@ -145,6 +148,12 @@ impl Xpu {
         self.index
             .map_or(Ok(()), sys::torch::synchronize_device)
             .during("synchronize the device")
+    }
+
+    /// The address of a `sycl::queue` of the device, which lives for ever. It is not for launches:
+    /// it only stands for the context that all the device's queues share.
+    pub(crate) fn queue(&self) -> usize {
+        self.queue
     }
 
     /// PyTorch's XPU index, which is known to be valid; `None` for the CPU executor.

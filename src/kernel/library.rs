@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use tch_xpu_abi::library::{ImageKind, LibraryFile};
-use tch_xpu_abi::signature::Signature;
+use tch_xpu_abi::signature::{DeviceSignature, Signature};
 
 use super::registry::{self, Loaded};
 use super::{Checker, Kernel};
@@ -94,6 +94,22 @@ impl Library {
         Ok(Kernel {
             checker: Checker::of(self.loaded, signature.name(), checks)?,
             ..Kernel::new(self.xpu.clone(), signature, export, described)
+        })
+    }
+
+    /// A bundle's kernel, which this library's function `launcher` runs.
+    pub(crate) fn launched_by(&self, launcher: &str, signature: DeviceSignature) -> Result<Kernel> {
+        let export = self
+            .loaded
+            .export(launcher)
+            .map_err(|e| Error::load(&self.name, e))?;
+        let (name, checks) = (
+            signature.dispatcher().name(),
+            self.xpu.checks().unwrap_or_default(),
+        );
+        Ok(Kernel {
+            checker: Checker::of(self.loaded, name, checks)?,
+            ..Kernel::launched(&self.xpu, signature, export, None)
         })
     }
 

@@ -1,6 +1,7 @@
 //! Kernel libraries, and launching their kernels.
 
 pub mod checked;
+mod compiled;
 #[cfg(feature = "tch")]
 mod launch;
 mod library;
@@ -8,6 +9,7 @@ mod raw;
 mod registry;
 
 use std::fmt;
+use std::sync::Arc;
 
 use tch_xpu_abi::check::Words;
 use tch_xpu_abi::signature::{ParamKind, ScalarType, Signature};
@@ -16,6 +18,10 @@ use tch_xpu_abi::signature::{ParamKind, ScalarType, Signature};
 pub use launch::Arg;
 pub use library::Library;
 pub use raw::RawLaunch;
+pub(crate) use {
+    compiled::SyclKernel,
+    registry::{runtime, runtime_path},
+};
 
 use crate::Xpu;
 use crate::error::Error;
@@ -23,7 +29,8 @@ use crate::sys::call::Call;
 use checked::Checker;
 use registry::Export;
 
-/// A dispatcher with its signature, ready to launch on one device. From [`Library::kernel`].
+/// A dispatcher with its signature, ready to launch on one device. From [`Library::kernel`], or
+/// from a [`Bundle`](crate::bundle::Bundle).
 ///
 /// [`kernels!`](crate::kernels) wraps these in typed methods. Use one directly when the signature
 /// is known only at run time.
@@ -31,7 +38,11 @@ use registry::Export;
 pub struct Kernel {
     xpu: Xpu,
     signature: Signature,
+    #[cfg_attr(not(feature = "tch"), allow(dead_code))]
     export: &'static Export,
+    /// The dispatcher: the export itself, unless there is a launcher for it.
+    function: usize,
+    launcher: Option<Arc<compiled::Launcher>>,
     described: bool,
     float_mask: u64,
     queue_index: usize,
@@ -62,6 +73,8 @@ impl Kernel {
             xpu,
             signature,
             export,
+            function: export.address,
+            launcher: None,
             described,
             float_mask,
             queue_index,
@@ -79,15 +92,20 @@ impl Kernel {
         &self.xpu
     }
 
-    /// The address of its C function, for calling that without the bridge.
+    /// The address of its C function, for calling that without the bridge. It is null for a
+    /// bundle's kernel, which has none.
     pub fn as_ptr(&self) -> *const std::ffi::c_void {
-        self.export.address as *const _
+        match self.launcher {
+            Some(_) => std::ptr::null(),
+            None => self.function as *const _,
+        }
     }
 
     #[inline]
     fn call(&self, words: &Words) -> Call {
         Call {
-            function: self.export.address,
+            function: self.function,
+            context: (self.launcher.as_ref()).map_or(0, |it| Arc::as_ptr(it) as usize),
             words: words.as_ptr(),
             count: words.len(),
             float_mask: self.float_mask,

@@ -108,11 +108,19 @@ pub(super) unsafe fn load(
     Ok(loaded)
 }
 
-/// The SYCL runtime that the shim is linked to.
-pub(super) fn runtime() -> Result<RuntimeVersion, LoadError> {
+/// The file of the SYCL runtime that the shim is linked to.
+pub(crate) fn runtime_path() -> Option<PathBuf> {
+    sys::sycl::loaded_runtimes()
+        .into_iter()
+        .next()
+        .map(PathBuf::from)
+}
+
+/// That runtime's version.
+pub(crate) fn runtime() -> Result<RuntimeVersion, LoadError> {
     static VERSION: OnceLock<Option<RuntimeVersion>> = OnceLock::new();
     let version = VERSION.get_or_init(|| {
-        let path = PathBuf::from(sys::sycl::loaded_runtimes().into_iter().next()?);
+        let path = runtime_path()?;
         // The name alone gives the major version.
         RuntimeVersion::of(
             path.file_name()?.to_str()?,

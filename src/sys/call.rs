@@ -13,6 +13,8 @@ mod ffi {
     struct Call {
         /// The dispatcher's address.
         function: usize,
+        /// Unless 0, the dispatcher's parameters are this, `words` and the queue.
+        context: usize,
         /// The bits of each parameter, at most `MAX_PARAMS`.
         words: *const u64,
         count: usize,

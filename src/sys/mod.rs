@@ -1,8 +1,14 @@
-//! The unchecked layer: cxx bridges to the shim in `cpp/`, and the system's library loader.
+//! The unchecked layer: cxx bridges to the shim in `cpp/`, the system's library loader, and the
+//! drivers and the compiler that bundles call.
 
+pub mod bundle;
 pub mod call;
 pub mod checked;
+pub mod driver;
 pub mod dylib;
+pub mod jit;
+pub mod level_zero;
+pub mod opencl;
 pub mod raw;
 pub mod sycl;
 #[cfg(feature = "tch")]

@@ -1,0 +1,13 @@
+// Compiled from a string at run time. It exports one function, and calls one that it lacks.
+#include <sycl/sycl.hpp>
+
+namespace ex = sycl::ext::oneapi::experimental;
+
+SYCL_EXTERNAL int plus_one(int v);
+
+SYCL_EXTERNAL int times_three(int v) { return v * 3; }
+
+extern "C" SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((ex::single_task_kernel)) void from_source(int* out,
+                                                                                        int v) {
+  *out = plus_one(v);
+}

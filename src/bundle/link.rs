@@ -1,0 +1,103 @@
+//! Finds, for each unit with kernels, the units whose functions it needs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tch_xpu_abi::syclbin::{Unit, spirv};
+use tch_xpu_abi::symbol::{demangle, is_built_in};
+
+use super::{BundleError, Code, sorted};
+use crate::Xpu;
+
+/// A unit, and the bundle that it is in.
+#[derive(Clone, Copy)]
+pub(super) struct Part<'a> {
+    pub code: &'a Code,
+    pub unit: &'a Unit,
+    /// The bundle's place in the link.
+    place: usize,
+}
+
+/// What becomes one program. A bundle's units stay apart where they can: ESIMD and other SYCL code
+/// go to different compilers, and a device may lack what only some of the kernels need.
+pub(super) struct Group<'a> {
+    /// The unit whose kernels it is for.
+    pub root: Part<'a>,
+    /// That one and all that it needs, in the order of the link.
+    pub parts: Vec<Part<'a>>,
+}
+
+pub(super) fn groups<'a>(xpu: &Xpu, all: &[&'a Code]) -> Result<Vec<Group<'a>>, BundleError> {
+    let parts = all.iter().enumerate().flat_map(|(place, &code)| {
+        let units = code.units.iter().filter(|unit| is_wanted(xpu, unit));
+        units.map(move |unit| Part { code, unit, place })
+    });
+    let parts: Vec<_> = parts.collect();
+    let describe = |part: &Part| match all.len() {
+        1 => part.code.name.clone(),
+        _ => format!("{} (object {})", part.code.name, part.place + 1),
+    };
+
+    let mut owners = HashMap::new();
+    for (index, part) in parts.iter().enumerate() {
+        let kernels = (part.unit.kernels.iter()).map(|kernel| (&kernel.symbol, Some(&kernel.name)));
+        for (symbol, kernel) in kernels.chain(part.unit.exports.iter().map(|name| (name, None))) {
+            let first = &parts[*owners.entry(symbol).or_insert(index)];
+            if first.place != part.place && (kernel.is_some() || is_unique(part.unit, symbol)) {
+                return Err(BundleError::Duplicate {
+                    symbol: kernel.cloned().unwrap_or_else(|| demangle(symbol)),
+                    first: describe(first),
+                    second: describe(part),
+                });
+            }
+        }
+    }
+
+    let group = |root: usize| {
+        let (mut needed, mut pending) = (BTreeSet::from([root]), vec![root]);
+        while let Some(index) = pending.pop() {
+            let mut missing = Vec::new();
+            for symbol in &parts[index].unit.imports {
+                match owners.get(symbol) {
+                    Some(&owner) => pending.extend(needed.insert(owner).then_some(owner)),
+                    // It is found, or missed, when the program is built.
+                    None if is_built_in(symbol) => {}
+                    None => missing.push(demangle(symbol)),
+                }
+            }
+            if !missing.is_empty() {
+                let exports = parts.iter().flat_map(|part| &part.unit.exports);
+                let exports = exports.filter(|symbol| !is_built_in(symbol));
+                return Err(BundleError::Unresolved {
+                    name: describe(&parts[index]),
+                    missing,
+                    exports: sorted(exports.map(|symbol| demangle(symbol))),
+                });
+            }
+        }
+        Ok(Group {
+            root: parts[root],
+            parts: needed.into_iter().map(|index| parts[index]).collect(),
+        })
+    };
+    let roots = (0..parts.len()).filter(|&index| !parts[index].unit.kernels.is_empty());
+    roots.map(group).collect()
+}
+
+/// The compiler supplies `bfloat16` conversions twice: in software, and for GPUs that have them.
+fn is_wanted(xpu: &Xpu, unit: &Unit) -> bool {
+    let has_them = xpu.info().gmdid.is_some_and(|id| id.architecture >= 20);
+    let form = unit.properties.int("SYCL/devicelib metadata", "bfloat16");
+    form.is_none_or(|form| form == u32::from(has_them))
+}
+
+/// Whether a second definition is a mistake. It is none for an inline function, nor for those such
+/// as `expf` that the compiler copies into every object, in a unit with C names alone.
+fn is_unique(unit: &Unit, symbol: &str) -> bool {
+    let Some(Ok(interface)) = unit.spirv.as_deref().map(spirv::read) else {
+        return false;
+    };
+    let wraps_library = format!("{}{symbol}", super::program::LIBRARY_PREFIX);
+    let is_users = symbol.starts_with("_Z")
+        || !(unit.kernels.is_empty() || interface.imports.contains(&wraps_library));
+    is_users && interface.exports.contains(symbol)
+}

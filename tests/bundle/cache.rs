@@ -1,0 +1,96 @@
+//! What was compiled is found by the next process, and only if it is whole and still right.
+
+use std::fs;
+use std::path::Path;
+
+use super::*;
+
+const TEXT: &str = r#"#include "a.hpp"
+                      KERNEL void f(int* out, int v) { *out = v * A + B; }"#;
+
+fn variant(text: &str, header: &str, option: &str) -> Bundle<Executable> {
+    let source = source(&bare(text)).header("a.hpp", header);
+    source.option(option).build().unwrap()
+}
+
+/// Runs the calling test in a new process with this cache, and gives what that printed after `=>`.
+fn report_of_child(cache: &Path) -> String {
+    let mut child = support::child();
+    child
+        .env("TCH_XPU_CACHE", cache)
+        .env_remove("TCH_XPU_CHECK");
+    let (stdout, _) = support::succeed(&mut child);
+    let (_, report) = stdout.split_once("=> ").unwrap();
+    report.lines().next().unwrap().to_owned()
+}
+
+fn report() {
+    let bundle = variant(TEXT, "#define A 10", "-DB=1");
+    println!("=> {} {}", of_two(&bundle, "f"), bundle.was_cached());
+}
+
+#[test]
+fn a_second_process_compiles_nothing_and_rebuilds_what_is_damaged() {
+    if support::is_child() {
+        return report();
+    }
+    let cache = tempfile::tempdir().unwrap();
+    assert_eq!(report_of_child(cache.path()), "21 false");
+    assert_eq!(report_of_child(cache.path()), "21 true");
+
+    let entries = fs::read_dir(cache.path().join("bundles-1")).unwrap();
+    let entries: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(entries.len(), 2, "SPIR-V and machine code");
+    let damages: [fn(&mut Vec<u8>); 3] = [
+        |bytes| bytes.truncate(bytes.len() / 2),
+        |bytes| *bytes.iter_mut().nth_back(99).unwrap() ^= 1,
+        |bytes| bytes["tch-xpu-bundle ".len()] = b'2',
+    ];
+    for (damage, entry) in damages.iter().zip(entries.iter().cycle()) {
+        let mut bytes = fs::read(entry).unwrap();
+        assert!(bytes.starts_with(b"tch-xpu-bundle 1\n"));
+        damage(&mut bytes);
+        fs::write(entry, bytes).unwrap();
+        assert_eq!(report_of_child(cache.path()), "21 false");
+    }
+    assert_eq!(report_of_child(cache.path()), "21 true");
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_only_costs_time() {
+    if support::is_child() {
+        return report();
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_eq!(report_of_child(file.path()), "21 false");
+}
+
+#[test]
+fn the_text_the_headers_and_the_options_are_all_in_the_key() {
+    let minus = TEXT.replace("A + B", "A - B");
+    for (text, header, option, wanted) in [
+        (TEXT, "#define A 10", "-DB=1", 21),
+        (&minus, "#define A 10", "-DB=1", 19),
+        (TEXT, "#define A 20", "-DB=1", 41),
+        (TEXT, "#define A 10", "-DB=2", 22),
+    ] {
+        assert_eq!(of_two(&variant(text, header, option), "f"), wanted);
+    }
+}
+
+#[test]
+fn a_header_on_disk_counts_by_its_contents() {
+    if !support::is_child() {
+        let cache = tempfile::tempdir().unwrap();
+        let wanted = "[(21, false), (21, true), (23, false)]";
+        return assert_eq!(report_of_child(cache.path()), wanted);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let option = format!("-I{}", folder.path().display());
+    let results = [1, 1, 3].map(|value| {
+        fs::write(folder.path().join("b.hpp"), format!("#define B {value}")).unwrap();
+        let bundle = variant(TEXT, "#define A 10\n#include <b.hpp>", &option);
+        (of_two(&bundle, "f"), bundle.was_cached())
+    });
+    println!("=> {results:?}");
+}
