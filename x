@@ -6,17 +6,20 @@ here=$(dirname "$(readlink -f "$0")")
 source "$here/scripts/common.sh"
 # shellcheck source=scripts/environment.sh
 source "$here/scripts/environment.sh"
+# shellcheck source=scripts/python.sh
+source "$here/scripts/python.sh"
 
 usage() {
   cat <<'USAGE'
 usage: ./x TASK
 
-  demo           run an ESIMD RMSNorm and a dpas matrix product, and compare them with torch
-  test           run the linters and every test
-  lint           run the linters alone
-  bench [FILTER] run the benchmarks, and write target/bench/ratios.json
-  run CMD...     run a command inside the environment, with tch-xpu on PATH
-  rig CMD...     like run, with the test rig as PyTorch's XPU device
+  demo            run an ESIMD RMSNorm and a dpas matrix product, and compare them with torch
+  test            run the linters and every test
+  lint            run the linters alone
+  pytest [ARG...] run the Python tests alone
+  bench [FILTER]  run the benchmarks, and write target/bench/ratios.json
+  run CMD...      run a command inside the environment, with tch-xpu on PATH and tch_xpu importable
+  rig CMD...      like run, with the test rig as PyTorch's XPU device
 
 The toolchain goes to $TCH_XPU_CACHE, by default tch-xpu in your cache folder.
 USAGE
@@ -48,12 +51,23 @@ task_test() {
     step "tests on the GPU"
     TCH_XPU_DEVICE=xpu cargo test --locked --workspace
   fi
+  step "Python and wheels"
+  task_pytest python/tests
   step "crates outside the checkout"
   tests/consumer/run.sh
   crates/cli/tests/new-crate.sh
   [[ -n $rig$own_libtorch ]] || unavailable "There is no XPU rig" "The XPU tests did NOT run"
   has_current_ocloc || unavailable "There is no ocloc" "No GPU machine code was built"
 }
+
+task_pytest() (
+  cd "$root"
+  provide_rig
+  provide_package
+  provide_python_tools
+  provide_newer_torch
+  TCH_XPU_TEST_RIG=$rig python -m pytest "$@"
+)
 
 task_bench() {
   cd "$root"
@@ -62,12 +76,13 @@ task_bench() {
   [[ -z $rig ]] || export TCH_XPU_LIBTORCH_XPU=$rig TCH_XPU_DEVICE=cpu
   rm -f "$target_dir/bench/ratios.json"
   cargo bench --locked --workspace --bench '*' -- "$@"
+  provide_package
   [[ ! -e $target_dir/bench/ratios.json ]] || cat "$target_dir/bench/ratios.json"
 }
 
 task_run() {
-  (cd "$root" && cargo build --locked --quiet --package tch-xpu-cli --target-dir "$target_dir/command")
-  PATH=$target_dir/command/debug:$PATH exec "$@"
+  provide_package
+  exec "$@"
 }
 
 task_rig() {
@@ -79,7 +94,7 @@ task_rig() {
 task=${1:-}
 shift || true
 case $task/$# in
-demo/0 | test/0 | lint/0 | bench/* | run/[1-9]* | rig/[1-9]*)
+demo/0 | test/0 | lint/0 | pytest/* | bench/* | run/[1-9]* | rig/[1-9]*)
   enter_environment
   "task_$task" "$@"
   ;;

@@ -36,7 +36,11 @@ enter_conda_environment() {
   [[ -z $own_libtorch ]] || say "using your XPU libtorch in $own_libtorch"
   export TCH_XPU_CACHE=$cache LIBTORCH=${own_libtorch:-$prefix} PATH=$prefix/bin:$PATH
   export LD_LIBRARY_PATH=${own_libtorch:+$own_libtorch/lib:}$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-  export CXX=${CXX:-ccache g++} CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+  # Under this name ccache runs g++. torch.compile cannot use a CXX of two words.
+  local cached_gxx=$prefix/libexec/ccache/g++
+  [[ -e $cached_gxx ]] || { mkdir -p "${cached_gxx%/*}" && ln -sf ../../bin/ccache "$cached_gxx"; }
+  export CXX=${CXX:-$cached_gxx} CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+  export MYPY_CACHE_DIR=${MYPY_CACHE_DIR:-$cache/mypy} TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-$cache/inductor}
   # These would send torch-sys to another libtorch.
   unset LIBTORCH_USE_PYTORCH LIBTORCH_INCLUDE LIBTORCH_LIB
 }

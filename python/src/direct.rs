@@ -1,0 +1,133 @@
+//! The common tensor, read and marked by calling libtorch directly.
+//!
+//! This never refuses. Whatever it does not accept goes to `host.py`, which uses torch's Python
+//! interface and explains. The tests hold the two to the same answers.
+
+use std::sync::OnceLock;
+
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+use tch_xpu::abi::check::{TensorFlags, TensorInfo};
+use tch_xpu::abi::signature::DType;
+
+use crate::host::{self, Host};
+
+#[cxx::bridge(namespace = "tch_xpu_python")]
+#[allow(
+    clippy::missing_safety_doc,
+    reason = "cxx hides the comments from clippy"
+)]
+mod ffi {
+    /// A tensor with none of `TensorFlags`, that autograd has no interest in.
+    struct Ordinary {
+        address: usize,
+        /// Valid while the tensor lives and keeps its shape.
+        sizes: *const i64,
+        rank: i64,
+        /// A `c10::ScalarType`.
+        dtype: i32,
+        /// An XPU index, or -1 for the CPU.
+        device: i32,
+    }
+
+    unsafe extern "C++" {
+        include!("tch-xpu-python/cpp/direct.h");
+
+        /// Call it once. The others need it to have succeeded, and a live `at::Tensor`.
+        unsafe fn bind_libtorch() -> bool;
+        unsafe fn describe(tensor: usize, writes: bool, facts: &mut Ordinary) -> bool;
+        unsafe fn bump_version(tensor: usize) -> bool;
+        /// `queue` is that of the current stream of `device`.
+        unsafe fn record_stream(tensor: usize, device: i32, queue: usize) -> bool;
+    }
+}
+
+/// The proof that this torch can be called directly.
+pub struct Direct {
+    /// `Tensor` and `Parameter`. A subclass may mean anything by its data.
+    types: [Py<PyType>; 2],
+    /// Where such an object has its `at::Tensor`.
+    offset: usize,
+    /// By `c10::ScalarType`.
+    dtypes: Vec<Option<DType>>,
+}
+
+/// The `at::Tensor` inside a Python object, which the launch's arguments keep alive.
+#[derive(Clone, Copy)]
+pub struct Handle(usize);
+
+impl Direct {
+    /// `None` if this torch, or the user, rules it out.
+    pub fn find(host: &Bound<'_, PyModule>) -> PyResult<Option<Self>> {
+        static BOUND: OnceLock<bool> = OnceLock::new();
+        type Layout = ([Py<PyType>; 2], usize, Vec<Option<String>>);
+        // SAFETY: this is the only call.
+        if !BOUND.get_or_init(|| unsafe { ffi::bind_libtorch() }) {
+            return Ok(None);
+        }
+        let layout: Option<Layout> = host.call_method0("direct_layout")?.extract()?;
+        let dtype = |name: Option<String>| DType::from_name(&name?);
+        Ok(layout.map(|(types, offset, dtypes)| Self {
+            types,
+            offset,
+            dtypes: dtypes.into_iter().map(dtype).collect(),
+        }))
+    }
+
+    /// Use the sizes before anything can reshape the tensor.
+    #[inline]
+    pub fn describe<'a>(
+        host: &Host,
+        object: &'a Bound<'_, PyAny>,
+        writes: bool,
+    ) -> Option<(Handle, TensorInfo<'a>)> {
+        let this = host.direct.as_ref()?;
+        let ty = object.get_type_ptr().cast();
+        this.types.iter().find(|plain| plain.as_ptr() == ty)?;
+        let tensor = object.as_ptr() as usize + this.offset;
+        let mut facts = ffi::Ordinary {
+            address: 0,
+            sizes: std::ptr::null(),
+            rank: 0,
+            dtype: 0,
+            device: 0,
+        };
+        // SAFETY: libtorch is bound, and objects of these types have their tensor at this offset.
+        unsafe { ffi::describe(tensor, writes, &mut facts) }.then_some(())?;
+        let sizes = match facts.rank as usize {
+            0 => &[][..],
+            // SAFETY: the tensor owns these `rank` sizes, and is borrowed for as long as they are.
+            rank => unsafe { std::slice::from_raw_parts(facts.sizes, rank) },
+        };
+        let info = TensorInfo {
+            address: facts.address,
+            sizes,
+            dtype: Ok((*this.dtypes.get(facts.dtype as usize)?)?),
+            placement: host::placement(facts.device),
+            flags: TensorFlags::empty(),
+        };
+        Some((Handle(tensor), info))
+    }
+}
+
+impl Handle {
+    /// Tells autograd that the tensor is written. `false` if it could not.
+    ///
+    /// # Safety
+    /// Its object must be alive.
+    #[inline]
+    pub unsafe fn bump_version(self) -> bool {
+        // SAFETY: the caller's condition; there is a handle only once libtorch is bound.
+        unsafe { ffi::bump_version(self.0) }
+    }
+
+    /// Tells the allocator that the current stream uses the tensor. `false` if it could not.
+    ///
+    /// # Safety
+    /// Its object must be alive, and `queue` must be that of the current stream of `device`.
+    #[inline]
+    pub unsafe fn record_stream(self, device: u8, queue: usize) -> bool {
+        // SAFETY: as in `bump_version`.
+        unsafe { ffi::record_stream(self.0, device.into(), queue) }
+    }
+}

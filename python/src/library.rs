@@ -1,0 +1,129 @@
+//! A library file: vetted at once, and loaded for each device at its first launch there.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use tch_xpu::abi::library::LibraryFile;
+use tch_xpu::abi::manifest::Manifest;
+use tch_xpu::checked::Checks;
+use tch_xpu::{Error, LoadError, Signature, Xpu};
+
+use crate::host::Host;
+use crate::kernel::Kernel;
+
+#[pyclass(frozen)]
+pub struct Library {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    check: bool,
+    manifest: Manifest,
+    exports: Vec<String>,
+    #[pyo3(get)]
+    targets: Vec<String>,
+}
+
+#[pymethods]
+impl Library {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf, check: bool) -> PyResult<Self> {
+        let host = Host::get()?;
+        let read = || {
+            let bytes = std::fs::read(&path)?;
+            let file = LibraryFile::parse(&bytes)?;
+            // All images come from the same sources and compiler.
+            let outer = &file.images[0];
+            outer.check_runtime(Xpu::runtime()?)?;
+            let mut targets: Vec<_> = file.images.iter().flat_map(|i| i.targets.clone()).collect();
+            targets.dedup();
+            Ok(Self {
+                manifest: Manifest::parse(outer.manifest)?,
+                exports: outer.exports.clone(),
+                path: path.clone(),
+                targets,
+                bytes,
+                check,
+            })
+        };
+        py.detach(read)
+            .map_err(|why: LoadError| host.raise(py, Error::load(path.display(), why)))
+    }
+
+    #[getter]
+    fn signatures(&self) -> Vec<String> {
+        let kernels = self.manifest.kernels().iter();
+        kernels.map(ToString::to_string).collect()
+    }
+
+    /// `device` is an XPU index that PyTorch has initialised, or -1 for the CPU.
+    fn kernel(this: Bound<'_, Self>, signature: &str, device: Option<i8>) -> PyResult<Kernel> {
+        let host = Host::get()?;
+        let signature = this.get().signature(signature);
+        let signature = signature.map_err(|error| host.raise(this.py(), error))?;
+        Ok(Kernel::new(this.unbind(), signature, device))
+    }
+}
+
+impl Library {
+    /// Reads a signature, or the name of a described kernel, and compares it with the file.
+    fn signature(&self, text: &str) -> Result<Signature, Error> {
+        if let Some(described) = self.manifest.get(text.trim()) {
+            return Ok(described.clone());
+        }
+        let signature: Signature = text.parse()?;
+        let name = signature.name().to_owned();
+        if !self.exports.contains(&name) {
+            let plain = self.exports.iter().filter(|e| !e.starts_with(['_', '?']));
+            let exports = plain.cloned().collect();
+            return Err(self.refusal(LoadError::MissingSymbol { name, exports }));
+        }
+        let confirmed = self.manifest.confirms(&signature);
+        confirmed.map_err(|why| self.refusal(why))?;
+        Ok(signature)
+    }
+
+    fn refusal(&self, reason: impl Into<LoadError>) -> Error {
+        Error::load(self.path.display(), reason)
+    }
+
+    /// Loads a kernel for `xpu`.
+    pub fn load(
+        &self,
+        py: Python<'_>,
+        host: &Host,
+        mut xpu: Xpu,
+        signature: &Signature,
+    ) -> PyResult<tch_xpu::Kernel> {
+        if self.check && xpu.checks().is_none() {
+            xpu = xpu.checked(Checks::default());
+        }
+        let refuse = |why| host.raise(py, self.refusal(why));
+        let file = LibraryFile::parse(&self.bytes).map_err(refuse)?;
+        let image = file.select(xpu.wants()).map_err(refuse)?;
+        let name = self.path.display().to_string();
+
+        // Each wheel has its own copy of this extension, and they share one SYCL runtime.
+        let kernels: Vec<_> = tch_xpu::Library::exclusive_kernels(image).collect();
+        let claim = (&name, PyBytes::new(py, image.bytes), kernels);
+        let module = host.module(py);
+        let (claimed, clash): (Vec<String>, Option<(String, String)>) =
+            module.call_method1("claim_kernels", claim)?.extract()?;
+        if let Some((kernel, other)) = clash {
+            return Err(host.raise(py, self.refusal(LoadError::KernelClash { kernel, other })));
+        }
+        // SAFETY: whoever names a library from Python vouches for it, as with `ctypes`.
+        let loaded = py.detach(|| unsafe {
+            // From its own place it finds the libraries beside it, but it may have been rebuilt.
+            match std::fs::read(&self.path).is_ok_and(|now| now == self.bytes) {
+                true => tch_xpu::Library::open(&xpu, &self.path),
+                false => tch_xpu::Library::from_bytes(&xpu, &name, &self.bytes),
+            }
+        });
+        if loaded.is_err() {
+            module.call_method1("release_kernels", (claimed,))?;
+        }
+        // SAFETY: and for the signature.
+        let kernel = loaded.and_then(|library| unsafe { library.kernel(&signature.to_string()) });
+        kernel.map_err(|error| host.raise(py, error))
+    }
+}

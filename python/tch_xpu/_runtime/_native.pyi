@@ -1,0 +1,31 @@
+from os import PathLike
+from types import ModuleType
+from typing import final
+
+STAMP: str
+
+def attach(module: ModuleType) -> bool: ...
+
+@final
+class Library:
+    def __new__(cls, path: str | PathLike[str], check: bool) -> Library: ...
+    @property
+    def targets(self) -> list[str]: ...
+    @property
+    def signatures(self) -> list[str]: ...
+    def kernel(self, signature: str, device: int | None) -> Kernel: ...
+
+@final
+class Kernel:
+    """A dispatcher with its signature."""
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        """Checks the arguments and launches: tensors, `None` and numbers."""
+
+    @property
+    def name(self) -> str:
+        """The name of its C function."""
+
+    @property
+    def signature(self) -> str:
+        """Its signature, in canonical form."""

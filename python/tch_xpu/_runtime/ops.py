@@ -1,0 +1,139 @@
+"""What the generated functions of a wheel are made of."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from .errors import ArgumentError
+from .host import no_tensor, refuse_gradient, refuse_tangent
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_sym_max: Callable[[int, int], int] = torch.sym_max
+_definitions: list[torch.library.Library] = []
+
+
+def _probe(name: str) -> Callable[[], object]:
+    """One of torch's private tests. Should it go, every call takes the safe way."""
+    return getattr(torch._C, name, lambda: True)
+
+
+_dispatch_modes = _probe("_len_torch_dispatch_stack")
+_function_modes = _probe("_is_torch_function_mode_enabled")
+_transforms = _probe("_are_functorch_transforms_active")
+_tracing = _probe("_is_tracing")
+_forward_mode = _probe("_is_fwd_grad_enabled")
+
+
+def is_observed(*tensors: object) -> bool:
+    """Whether a call has to go through torch's dispatcher, which takes microseconds."""
+    if torch.compiler.is_compiling():
+        return True
+    if _dispatch_modes() or _function_modes() or _transforms() or _tracing():
+        return True
+    for tensor in tensors:
+        if type(tensor) in _PLAIN and isinstance(tensor, torch.Tensor):
+            if tensor.is_meta or (tensor.requires_grad and torch.is_grad_enabled()):
+                return True
+        elif hasattr(tensor, "__torch_function__"):
+            return True
+    return False
+
+
+def shape(
+    kernel: str, argument: str, tensor: object, extents: str, rank: int, flattens: bool
+) -> Sequence[int]:
+    """The shape of an input that an output's shape depends on."""
+    if not isinstance(tensor, torch.Tensor):
+        raise no_tensor(kernel, argument, tensor)
+    if tensor.is_nested:
+        raise ArgumentError(kernel, argument, "a strided tensor", "a nested one")
+    sizes = tensor.shape
+    if len(sizes) < rank - 1 if flattens else len(sizes) != rank:
+        raise ArgumentError(kernel, argument, f"shape {extents}", str(list(sizes)))
+    return sizes
+
+
+def device(kernel: str, argument: str, tensor: object) -> torch.device:
+    """The device of the input that outputs are put beside."""
+    if isinstance(tensor, torch.Tensor):
+        return tensor.device
+    raise no_tensor(kernel, argument, tensor)
+
+
+def extent(kernel: str, argument: str, value: int) -> int:
+    """An extent that the caller gives, since no input does."""
+    if not isinstance(value, (int, torch.SymInt)) or value < 0:
+        raise ArgumentError(kernel, argument, "a size of 0 or more", repr(value))
+    return value
+
+
+def or_zero(size: int) -> int:
+    """In place of a negative size, one with which the launch can refuse the call."""
+    return _sym_max(size, 0)
+
+
+def quotient(left: int, right: int) -> int:
+    """Rounds toward zero. By zero any result will do: the launch refuses the call."""
+    if right == 0:
+        return 0
+    size = abs(left) // abs(right)
+    return size if bool(left < 0) == bool(right < 0) else -size
+
+
+def remainder(left: int, right: int) -> int:
+    return left - right * quotient(left, right)
+
+
+def define(
+    name: str, schema: str, run: Callable[..., Any], allocate: Callable[..., Any]
+) -> None:
+    """Defines the operator `namespace::name`, which only returns its results."""
+
+    def without_forward_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+        # `custom_op` drops tangents silently, and `torch.func` hides them from us.
+        def call(*values: object) -> Any:
+            if forward_ad._current_level >= 0 and _forward_mode():
+                wanted, found = "no forward-mode AD", "a call that may have tangents"
+                raise ArgumentError(name.partition("::")[2], None, wanted, found)
+            return function(*values)
+
+        return call
+
+    # Its backward pass is an error, until someone registers a formula.
+    operator = torch.library.custom_op(
+        name, without_forward_mode(run), mutates_args=(), schema=schema
+    )
+    operator.register_fake(without_forward_mode(allocate))
+
+
+def define_mutating(
+    name: str,
+    schema: str,
+    run: Callable[..., Any],
+    allocate: Callable[..., Any],
+    arguments: Sequence[str],
+) -> None:
+    """Defines an operator that writes to arguments.
+
+    Under `custom_op` those would silently get no history. This one refuses any tensor
+    that autograd is tracking.
+    """
+    namespace, _, kernel = name.partition("::")
+    library: Any = torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
+    _definitions.append(library)
+    library.define(kernel + schema, tags=[torch.Tag.pt2_compliant_tag])
+    operator = getattr(getattr(torch.ops, namespace), kernel).default
+
+    def autograd(*values: object) -> Any:
+        for argument, value in zip(arguments, values, strict=True):
+            if isinstance(value, torch.Tensor):
+                refuse_gradient(kernel, argument, value)
+                refuse_tangent(kernel, argument, value)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*values)
+
+    library.impl(kernel, run, "CompositeExplicitAutograd")
+    library.impl(kernel, autograd, "Autograd")
+    torch.library.register_fake(name, allocate, lib=library)

@@ -1,0 +1,63 @@
+"""The SYCL runtime is vetted before the extension is loaded."""
+
+import ctypes
+import importlib.util
+import types
+from pathlib import Path
+
+import pytest
+import tch_xpu
+from support import python, run
+
+
+@pytest.fixture
+def loader():
+    """A copy of the module, with nothing cached."""
+    spec = importlib.util.find_spec("tch_xpu._runtime.loader")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_another_runtime_in_the_process_is_refused(described_path, tmp_path):
+    (tmp_path / "empty.c").write_text("")
+    run("gcc", "-shared", tmp_path / "empty.c", "-o", tmp_path / "libsycl.so.99")
+    script = """
+        import ctypes, sys, tch_xpu
+        ctypes.CDLL(sys.argv[1])
+        try:
+            tch_xpu.Library(sys.argv[2])
+        except ImportError as error:
+            print(error)
+        assert "tch_xpu._runtime._native" not in sys.modules
+    """
+    message = python(script, tmp_path / "libsycl.so.99", described_path).stdout
+    assert "wanted the SYCL runtime libsycl 8 (oneAPI 2025.3" in message
+    assert "found libsycl 99 in this process" in message and "fix: " in message
+
+
+def test_a_missing_runtime_names_the_package_to_install(loader, monkeypatch):
+    monkeypatch.setattr(loader, "_loaded_runtimes", dict)
+    with pytest.raises(tch_xpu.LoadError, match=r"(?s)found only .*-rt==2031.2.\*"):
+        loader._provide_runtime(77, "2031.2")
+
+
+def test_the_load_order_of_windows_in_simulation(loader, monkeypatch):
+    steps = []
+    native = types.SimpleNamespace(attach=lambda host: host.calls_directly)
+    imports = types.SimpleNamespace(
+        import_module=lambda name, _: steps.append(name) or native
+    )
+    monkeypatch.setattr(loader, "_WINDOWS", True)
+    monkeypatch.setattr(loader, "_is_dll_loaded", lambda name: name == "sycl8.dll")
+    monkeypatch.setattr(loader, "_add_dll_directory", steps.append)
+    monkeypatch.setattr(loader, "importlib", imports)
+    importlib.import_module("torch")
+    monkeypatch.setattr(ctypes, "CDLL", steps.append)
+    loader.extension(Path("/package/kernels.dll"))
+    assert steps == [Path("/package"), "/package/kernels.dll", "._native"]
+
+    monkeypatch.setattr(loader, "_is_dll_loaded", lambda name: name == "sycl9.dll")
+    with pytest.raises(tch_xpu.LoadError, match=r"found libsycl 9 .*\(sycl9.dll\)"):
+        loader.extension(Path("/other/kernels.dll"))
+    assert len(steps) == 3

@@ -1,0 +1,115 @@
+"""Launching on XPU tensors. `test_xpu.py` runs these in a process of their own."""
+
+import ctypes
+import os
+
+import pytest
+import torch
+from support import AXPY, python
+
+# The rig's libtorch has an XPU back end, but its Python layer does not know.
+ENTER = """
+import ctypes, os, torch
+if rig := os.environ.get("TCH_XPU_TEST_RIG"):
+    ctypes.CDLL(rig, ctypes.RTLD_GLOBAL)
+    torch.xpu._lazy_init = lambda: None
+"""
+exec(ENTER)  # noqa: S102
+
+
+def current_queue():
+    """Asks c10, not us."""
+    library = ctypes.CDLL(os.environ.get("TCH_XPU_TEST_RIG") or "libtorch_xpu.so")
+    queue = ctypes.c_void_p()
+    assert library.aoti_torch_get_current_xpu_stream(0, ctypes.byref(queue)) == 0
+    return queue.value
+
+
+@pytest.fixture
+def stall(described):
+    """Holds up the current stream, until the function that it returns is called."""
+    flag = ctypes.c_bool()
+
+    def start(ms=20_000):
+        described.kernel("stall", device="xpu")(ctypes.addressof(flag), ms)
+        return lambda: setattr(flag, "value", True)
+
+    yield start
+    flag.value = True
+    torch.accelerator.synchronize()
+
+
+def test_the_dispatcher_gets_the_current_queue(described):
+    report, given = described.kernel("report_queue", device="xpu"), ctypes.c_void_p()
+    queues = []
+    for stream in torch.Stream("xpu"), torch.accelerator.current_stream():
+        with stream:
+            report(ctypes.addressof(given))
+            assert given.value == current_queue()
+        queues.append(given.value)
+    assert queues[0] != queues[1]
+
+
+def test_a_launch_does_not_wait_and_torch_reads_in_stream_order(described, stall):
+    x = torch.arange(64.0)
+    on_device, out = x.to("xpu"), torch.zeros(64).to("xpu")
+    versions = on_device._version, out._version + 1
+    release = stall()
+    described.kernel("add")(on_device, on_device, out)
+    assert not torch.accelerator.current_stream().query()
+    assert (on_device._version, out._version) == versions
+    release()
+    assert torch.equal(out.cpu(), x + x)
+
+
+def test_a_tensor_dropped_during_a_launch_on_a_side_stream_is_not_reused(
+    described, stall
+):
+    add, x = described.kernel("add"), torch.arange(4096.0)
+    out, dropped = torch.empty(4096, device="xpu"), x.to("xpu")
+    add(dropped, dropped, out)  # On another stream, which must not be remembered.
+    torch.accelerator.synchronize()
+    address = dropped.data_ptr()
+    with (side := torch.Stream("xpu")):
+        release = stall()
+        add(dropped, dropped, out)
+    del dropped
+    others = [torch.empty(4096, device="xpu") for _ in range(8)]
+    assert address not in [other.data_ptr() for other in others]
+    release()
+    side.synchronize()
+    assert torch.equal(out.cpu(), x + x)
+
+
+def test_one_kernel_serves_both_devices_but_not_at_once(package, plain):
+    axpy, x = plain.kernel(AXPY), torch.arange(16.0)
+    for device in "xpu", "cpu":
+        axpy(x.to(device), None, out := torch.empty(16, device=device), 3.0)
+        assert torch.equal(out.cpu(), x * 3)
+    with pytest.raises(package.ArgumentError, match="device xpu:0, found one on cpu"):
+        axpy(x.to("xpu"), None, out, 3.0)
+    with pytest.raises(package.ArgumentError, match="device cpu, found one on xpu:0"):
+        plain.kernel(AXPY, device="cpu")(x.to("xpu"), None, out, 3.0)
+
+
+def test_checked_mode_works_on_the_rig(package, plain_path):
+    if torch.xpu.is_available():
+        pytest.skip("a GPU has no checked mode")
+    lying = AXPY.replace("y: Out<f32, [..n]>", "y: Out<f32, [m]>")
+    axpy = package.Library(plain_path, check=True).kernel(lying)
+    with pytest.raises(package.Fault, match="write-outside|outside"):
+        axpy(torch.ones(32).to("xpu"), None, torch.empty(16, device="xpu"), 1.0)
+
+
+def test_exit_waits_for_work_in_flight(described_path, plain_path):
+    script = """
+import sys, tch_xpu
+flag = ctypes.c_bool()
+stall = tch_xpu.Library(sys.argv[1]).kernel("stall", device="xpu")
+announce = tch_xpu.Library(sys.argv[2]).kernel("announce(queue)", device="xpu")
+announce()
+stall(ctypes.addressof(flag), 1500)
+announce()
+"""
+    done = python(ENTER + script, described_path, plain_path)
+    assert done.stdout == "the queue got here\n" * 2
