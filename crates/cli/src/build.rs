@@ -75,28 +75,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(jobs) = args.jobs {
         kernels.jobs(jobs.get());
     }
-    for define in &args.defines {
-        match define.split_once('=') {
-            Some((name, value)) => kernels.define(name, value),
-            None => kernels.define(define, None),
-        };
-    }
-    for dir in &args.includes {
-        kernels.include(dir);
-    }
-    for flag in &args.flags {
-        kernels.flag(flag);
-    }
+    add_options(&mut kernels, &args.defines, &args.includes, &args.flags);
     let built = kernels.build_to(&args.output)?;
-    for warning in &built.warnings {
-        // The compiler's own come with their place and label.
-        let label = if warning.contains("warning") {
-            ""
-        } else {
-            "warning: "
-        };
-        eprintln!("{label}{warning}");
-    }
+    print_warnings(&built);
     let cached = if built.steps_run.is_empty() {
         ", from the cache"
     } else {
@@ -108,4 +89,37 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         built.targets.join(", ")
     );
     Ok(())
+}
+
+/// Each of `defines` is `NAME` or `NAME=VALUE`.
+pub fn add_options(
+    kernels: &mut Kernels,
+    defines: &[String],
+    includes: &[PathBuf],
+    flags: &[String],
+) {
+    for define in defines {
+        match define.split_once('=') {
+            Some((name, value)) => kernels.define(name, value),
+            None => kernels.define(define, None),
+        };
+    }
+    for dir in includes {
+        kernels.include(dir);
+    }
+    for flag in flags {
+        kernels.flag(flag);
+    }
+}
+
+pub fn print_warnings(built: &tch_xpu_build::Built) {
+    for warning in &built.warnings {
+        // The compiler's own come with their place and label.
+        let label = if warning.contains("warning") {
+            ""
+        } else {
+            "warning: "
+        };
+        eprintln!("{label}{warning}");
+    }
 }

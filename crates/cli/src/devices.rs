@@ -39,7 +39,13 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
             })
         };
         let devices: Vec<_> = found.gpus.iter().map(device).collect();
-        let all = json!({ "devices": devices, "reason": found.reason, "forced": found.forced });
+        let known = gpu::KNOWN_GPUS.iter().map(|gpu| gpu.gmdid.to_string());
+        let all = json!({
+            "devices": devices,
+            "reason": found.reason,
+            "forced": found.forced,
+            "known": known.collect::<Vec<_>>(),
+        });
         return Ok(writeln!(out, "{all:#}")?);
     }
     let reason = table::printable(found.reason.as_deref().unwrap_or_default());

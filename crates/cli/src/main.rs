@@ -6,13 +6,14 @@ mod doctor;
 mod inspect;
 mod new;
 mod table;
+mod wheel;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Builds and inspects SYCL and ESIMD kernel libraries for tch-xpu.
+/// Builds and inspects SYCL and ESIMD kernel libraries for tch-xpu, and makes wheels of them.
 #[derive(Parser)]
 #[command(name = "tch-xpu", version)]
 enum Command {
@@ -22,6 +23,7 @@ enum Command {
     /// Check the compiler, ocloc, SYCL runtime, libtorch and GPUs, and say how to fix each fault
     Doctor,
     New(new::Args),
+    Wheel(wheel::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         Command::Devices(args) => devices::run(args, out),
         Command::Doctor => doctor::run(out),
         Command::New(args) => new::run(args, out),
+        Command::Wheel(args) => wheel::run(args, out),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;

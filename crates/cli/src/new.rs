@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tch_xpu_build::toolchain::Libtorch;
 
 /// The new crate's files. `@key@` stands for a value of [`fill`].
@@ -22,12 +23,20 @@ const TEMPLATE: &[(&str, &str)] = &[
         "kernels/scale.cpp",
         include_str!("../template/kernels/scale.cpp.in"),
     ),
+    (
+        "pyproject.toml",
+        include_str!("../template/pyproject.toml.in"),
+    ),
     ("src/lib.rs", include_str!("../template/src/lib.rs.in")),
     (
         "tests/scale.rs",
         include_str!("../template/tests/scale.rs.in"),
     ),
 ];
+
+/// What would end the URL of a requirement, and what a URL's path must also escape.
+const NOT_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b';');
+const NOT_IN_PATH: &AsciiSet = &NOT_IN_URL.add(b'%').add(b'#').add(b'?');
 
 /// The tch that tch-xpu is tested with.
 const DEFAULT_TCH: &str = "0.23";
@@ -39,7 +48,7 @@ const RESERVED: &str = "abstract alloc as async await become box break build con
     static std struct super tch tch_xpu tch_xpu_build test trait true try type typeof unsafe \
     unsized use virtual where while yield";
 
-/// Create a crate with an ESIMD kernel, its test and its benchmark
+/// Create a crate with an ESIMD kernel, its test, its benchmark and the settings of its wheel
 ///
 /// The crate depends on the tch-xpu checkout that this command was built from, unless --path,
 /// --git or --version names another source.
@@ -70,7 +79,7 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         args.dir.display()
     );
     let name = crate_name(&dir, args.name.as_deref())?;
-    let [library, build] = dependencies(&args)?;
+    let [library, build, requirement] = dependencies(&args)?;
     let tch = Libtorch::find()
         .ok()
         .and_then(|libtorch| libtorch.tch_version());
@@ -79,6 +88,8 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         ("crate", &name.replace('-', "_")),
         ("library", &library),
         ("build", &build),
+        ("project", name.trim_end_matches(['-', '_'])),
+        ("requirement", &requirement),
         ("tch", tch.unwrap_or(DEFAULT_TCH)),
     ];
     write(&dir, &values).with_context(|| format!("cannot create {}", args.dir.display()))?;
@@ -127,17 +138,24 @@ fn name_for(folder: &str) -> String {
         .join("-")
 }
 
-/// Where tch-xpu and tch-xpu-build come from, each as a TOML key and value.
-fn dependencies(args: &Args) -> anyhow::Result<[String; 2]> {
+/// Where tch-xpu and tch-xpu-build come from, each as a TOML key and value, and then pip's
+/// requirement for tch_xpu as a TOML string.
+fn dependencies(args: &Args) -> anyhow::Result<[String; 3]> {
     // A JSON string is a TOML string too.
-    let entry = |key: &str, value: &str| format!("{key} = {}", serde_json::json!(value));
-    let named = args.git.as_ref().map(|url| entry("git", url));
-    if let Some(entry) = named.or(args
-        .version
-        .as_ref()
-        .map(|version| entry("version", version)))
-    {
-        return Ok([entry.clone(), entry]);
+    let string = |value: &str| serde_json::json!(value).to_string();
+    let entry = |key: &str, value: &str| format!("{key} = {}", string(value));
+    if let Some(url) = &args.git {
+        let requirement = format!("tch-xpu @ git+{}", utf8_percent_encode(url, NOT_IN_URL));
+        return Ok([entry("git", url), entry("git", url), string(&requirement)]);
+    }
+    if let Some(version) = &args.version {
+        // Cargo's other forms of a range are not pip's.
+        let requirement = match version.split('.').all(|part| part.parse::<u32>().is_ok()) {
+            true => format!("tch-xpu=={version}.*"),
+            false => "tch-xpu".to_owned(),
+        };
+        let entry = entry("version", version);
+        return Ok([entry.clone(), entry, string(&requirement)]);
     }
     let own = Path::new(env!("CARGO_MANIFEST_DIR"))
         .ancestors()
@@ -155,7 +173,10 @@ fn dependencies(args: &Args) -> anyhow::Result<[String; 2]> {
             .map(|dir| entry("path", dir))
             .context("cargo needs the checkout's path to be UTF-8")
     };
-    Ok([path(&checkout)?, path(&build)?])
+    let slashed = checkout.to_string_lossy().replace(MAIN_SEPARATOR, "/");
+    let url = utf8_percent_encode(slashed.trim_start_matches('/'), NOT_IN_PATH);
+    let requirement = string(&format!("tch-xpu @ file:///{url}"));
+    Ok([path(&checkout)?, path(&build)?, requirement])
 }
 
 /// Writes the files aside and then moves them in, so that a full disk leaves no half of a crate.

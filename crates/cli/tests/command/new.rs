@@ -36,6 +36,8 @@ fn the_crate_is_named_after_its_folder_and_depends_on_this_checkout() {
         &fs::read_to_string(new.join("tests/scale.rs")).unwrap(),
         &["use demo_kernels::"],
     );
+    let python = fs::read_to_string(new.join("pyproject.toml")).unwrap();
+    assert_has(&python, &["name = \"demo-kernels\"", "tch-xpu @ file:///"]);
 }
 
 #[test]
@@ -53,6 +55,11 @@ fn a_source_stays_text() {
     assert_eq!(
         manifest["build-dependencies"]["tch-xpu-build"]["git"].as_str(),
         Some(url)
+    );
+    let python = fs::read_to_string(dir.path().join("pyproject.toml")).unwrap();
+    assert_eq!(
+        python.parse::<toml::Table>().unwrap()["build-system"]["requires"][0].as_str(),
+        Some("tch-xpu @ git+file:///a%20\"b\"\\@name@%20%C3%A9%0A[evil]")
     );
 }
 

@@ -1,0 +1,155 @@
+//! `tch-xpu wheel`
+//!
+//! A wheel is the kernel library, Python that is generated from its signatures, and a private copy
+//! of the runtime of `tch_xpu`. Only the kernels are compiled.
+
+mod archive;
+mod function;
+mod metadata;
+mod names;
+mod package;
+mod platform;
+mod project;
+mod runtime;
+mod shapes;
+mod variants;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Context;
+use tch_xpu_abi::gpu::Gmdid;
+use tch_xpu_abi::library::LibraryFile;
+
+use metadata::Metadata;
+use project::Project;
+use runtime::Runtime;
+
+/// Turn a project's kernels into a self-contained Python wheel
+///
+/// DIR has a pyproject.toml with a [tool.tch-xpu] table, as `tch-xpu new` writes. The path of each
+/// file written is printed.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The project's folder
+    dir: PathBuf,
+    /// The folder for the wheels [default: DIR/dist]
+    #[arg(short, long, value_name = "OUT_DIR")]
+    output: Option<PathBuf>,
+    /// Also write a wheel for each GPU family, the null variant and their index; needs variantlib
+    #[arg(long)]
+    variants: bool,
+    /// Build for these targets, in place of the project's
+    #[arg(short, long, value_name = "T[,T...]")]
+    target: Vec<String>,
+    /// Add a CPU build that checks memory accesses and races
+    #[arg(long)]
+    check: bool,
+    /// Commands to run at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print the core metadata and build nothing, for the source archives of `tch_xpu.build`
+    #[arg(long, hide = true)]
+    metadata: bool,
+}
+
+/// What all wheels of one run share.
+struct Builder<'a> {
+    args: &'a Args,
+    project: Project,
+    metadata: Metadata,
+    runtime: Runtime,
+}
+
+/// A finished wheel.
+struct Wheel {
+    path: PathBuf,
+    /// The targets as the build resolved them.
+    targets: Vec<String>,
+    /// The GPUs it has machine code for.
+    gmdids: Vec<Gmdid>,
+}
+
+pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
+    let project = Project::read(&args.dir)?;
+    let metadata = Metadata::of(&project, &args.dir)?;
+    if args.metadata {
+        return Ok(out.write_all(metadata.text.as_bytes())?);
+    }
+    let output = args.output.clone().unwrap_or(args.dir.join("dist"));
+    let absolute = std::path::absolute(&output).context("the output folder's name is empty")?;
+    let runtime = Runtime::find()?;
+    // So that paths in `flags` mean the same here as under pip.
+    env::set_current_dir(&args.dir)?;
+    let targets = match args.target.is_empty() {
+        true => project.settings.targets.clone(),
+        false => args.target.clone(),
+    };
+    let builder = Builder {
+        args: &args,
+        project,
+        metadata,
+        runtime,
+    };
+    if args.variants {
+        variants::require_variantlib()?;
+    }
+
+    let work = tempfile::tempdir()?;
+    let plain = builder.build(&targets, work.path())?;
+    let mut files = vec![plain.path.clone()];
+    if args.variants {
+        files.extend(variants::build(&builder, &plain.targets, work.path())?);
+    }
+    let names = publish(&files, &absolute)
+        .with_context(|| format!("cannot write to {}", output.display()))?;
+    for name in names {
+        writeln!(out, "{}", output.join(name).display())?;
+    }
+    Ok(())
+}
+
+impl Builder<'_> {
+    /// Writes the wheel for these targets into `folder`.
+    fn build(&self, targets: &[String], folder: &Path) -> anyhow::Result<Wheel> {
+        let mut kernels = self.project.kernels();
+        kernels
+            .targets(targets)
+            .progress(|step| eprintln!("{step}"));
+        if self.args.check {
+            kernels.check(true);
+        }
+        if let Some(jobs) = self.args.jobs {
+            kernels.jobs(jobs.get());
+        }
+        let built = kernels.build_to(folder.join("kernels"))?;
+        crate::build::print_warnings(&built);
+
+        let bytes = fs::read(&built.path)?;
+        let library = LibraryFile::parse(&bytes)?;
+        let extension = self.runtime.extension_for(&library)?;
+        let tag = platform::tag(library.images.iter().chain(&extension.images))?;
+        let files = package::files(&self.project, &self.runtime, &library)?;
+        Ok(Wheel {
+            path: archive::write(folder, &self.metadata, &tag, files)?,
+            targets: built.targets,
+            gmdids: library.images[0].gmdids.clone(),
+        })
+    }
+}
+
+/// Copies all files aside before it replaces any, so that a full disk spoils no earlier wheel.
+fn publish<'a>(files: &'a [PathBuf], output: &Path) -> std::io::Result<Vec<&'a Path>> {
+    fs::create_dir_all(output)?;
+    let aside = tempfile::tempdir_in(output)?;
+    let name = |file: &'a PathBuf| Path::new(file.file_name().unwrap_or_default());
+    for file in files {
+        fs::copy(file, aside.path().join(name(file)))?;
+    }
+    for name in files.iter().map(name) {
+        fs::rename(aside.path().join(name), output.join(name))?;
+    }
+    Ok(files.iter().map(name).collect())
+}

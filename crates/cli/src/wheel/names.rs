@@ -1,0 +1,63 @@
+//! Which names Python and torch can take.
+
+const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
+    elif else except finally for from global if import in is lambda nonlocal not or pass raise \
+    return try while with yield";
+
+/// What the generated module uses, and what torch's schemas and namespaces keep for themselves.
+const TAKEN: &str = "ArgumentError DeviceError Ellipsis Error Fault KernelError LoadError NoneType \
+    annotations bool float int library name str torch tuple";
+
+/// Packages that a wheel needs, and namespaces of `torch.ops` that are torch's.
+const TAKEN_MODULES: &str = "aten higher_order math pathlib prim prims tch_xpu torch";
+
+fn is_among(name: &str, words: &str) -> bool {
+    words.split_whitespace().any(|word| word == name)
+}
+
+pub fn is_module(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !is_among(name, KEYWORDS)
+        && !is_among(name, TAKEN_MODULES)
+}
+
+/// C identifiers as distinct Python ones. Most stay as they are; `lambda` becomes `lambda_`. None
+/// starts with an underscore, which is left to the generated code.
+pub fn for_python<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    let is_free = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !is_among(name, KEYWORDS)
+            && !is_among(name, TAKEN)
+    };
+    let mut chosen: Vec<String> = Vec::new();
+    for name in names.clone() {
+        let mut new = name.trim_start_matches('_').to_owned();
+        if !new.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            new.insert(0, 'x');
+        }
+        let is_anothers = |new: &str| new != name && names.clone().any(|other| other == new);
+        while !is_free(&new) || chosen.contains(&new) || is_anothers(&new) {
+            new.push('_');
+        }
+        chosen.push(new);
+    }
+    chosen
+}
+
+/// A string literal, for Python and for TOML: both read JSON's escapes.
+pub fn literal(text: impl ToString) -> String {
+    serde_json::json!(text.to_string()).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn renamed_names_leave_the_others_alone() {
+        let names = ["in", "in_", "_x", "x", "_1", "torch", "device", "device"];
+        let renamed = [
+            "in__", "in_", "x_", "x", "x1", "torch_", "device", "device_",
+        ];
+        assert_eq!(super::for_python(names.into_iter()), renamed);
+    }
+}

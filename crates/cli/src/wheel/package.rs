@@ -1,0 +1,119 @@
+//! The files of a wheel's package.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Context;
+use tch_xpu_abi::library::{Container, LibraryFile};
+
+use super::archive::Files;
+use super::names::{self, literal};
+use super::{Project, Runtime, function};
+
+/// What the package offers beside its functions.
+const EXPORTS: [&str; 7] = [
+    "ArgumentError",
+    "DeviceError",
+    "Error",
+    "Fault",
+    "KernelError",
+    "LoadError",
+    "library",
+];
+
+/// By their paths in the wheel.
+pub fn files(
+    project: &Project,
+    runtime: &Runtime,
+    library: &LibraryFile<'_>,
+) -> anyhow::Result<Files> {
+    let (module, outer) = (&project.module, &library.images[0]);
+    let file = match outer.container {
+        Container::Pe => format!("{module}_kernels.dll"),
+        _ => format!("lib{module}_kernels.so"),
+    };
+    let mut files = Files::from([
+        (
+            "_kernels.py".to_owned(),
+            functions(project, library, &file)?.into(),
+        ),
+        ("py.typed".to_owned(), Vec::new()),
+        (file, outer.bytes.to_vec()),
+    ]);
+    let private = runtime.files.iter();
+    files.extend(private.map(|(name, bytes)| (format!("_tch_xpu/{name}"), bytes.clone())));
+
+    if let Some(folder) = &project.settings.python {
+        let own = read_folder(folder.as_ref());
+        for (name, bytes) in own.map_err(|error| project.source.at(folder, format!("{error:#}")))? {
+            if files.insert(name.clone(), bytes).is_some() && name != "py.typed" {
+                let message = format!("the folder has {name}, which the wheel needs for itself");
+                return Err(project.source.at(folder, message));
+            }
+        }
+    }
+    let init = "from ._kernels import *\nfrom ._kernels import __all__ as __all__\n";
+    files.entry("__init__.py".to_owned()).or_insert(init.into());
+    let files = files.into_iter();
+    Ok(files
+        .map(|(name, bytes)| (format!("{module}/{name}"), bytes))
+        .collect())
+}
+
+/// `_kernels.py`
+fn functions(project: &Project, library: &LibraryFile<'_>, file: &str) -> anyhow::Result<String> {
+    let signatures = project.signatures(&library.images[0])?;
+    let names = names::for_python(signatures.iter().map(|signature| signature.name()));
+    let all = EXPORTS.into_iter().chain(names.iter().map(String::as_str));
+    let all = all.map(literal).collect::<Vec<_>>().join(", ");
+    let (errors, file) = (EXPORTS[..EXPORTS.len() - 1].join(", "), literal(file));
+    let mut code = format!(
+        r#""""The kernels as functions and as operators. `tch-xpu wheel` wrote this file."""
+
+import math as _math
+from collections.abc import Callable as _Callable
+from pathlib import Path as _Path
+
+import torch
+
+from ._tch_xpu import loader as _loader
+from ._tch_xpu import ops as _ops
+from ._tch_xpu.errors import {errors}
+from ._tch_xpu.library import Library as _Library
+
+__all__ = [{all}]
+
+_file = _Path(__file__).absolute().with_name({file})
+_loader.extension(_file)
+library = _Library(_file)
+"#
+    );
+    for (id, (name, signature)) in names.iter().zip(&signatures).enumerate() {
+        code += &function::python(&project.module, name, id, signature)?;
+    }
+    Ok(code)
+}
+
+/// Everything below `folder` but hidden files and Python's caches, by relative path.
+pub fn read_folder(folder: &Path) -> anyhow::Result<Files> {
+    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+    let mut files = Files::new();
+    for entry in fs::read_dir(folder).with_context(|| cannot_read(folder))? {
+        let path = entry?.path();
+        let name = path.file_name().and_then(|name| name.to_str());
+        let name = name.with_context(|| format!("the name {} is not UTF-8", path.display()))?;
+        if name.starts_with('.') || name == "__pycache__" {
+            continue;
+        }
+        if path.is_dir() {
+            let inner = read_folder(&path)?.into_iter();
+            files.extend(inner.map(|(rest, bytes)| (format!("{name}/{rest}"), bytes)));
+        } else {
+            files.insert(
+                name.to_owned(),
+                fs::read(&path).with_context(|| cannot_read(&path))?,
+            );
+        }
+    }
+    Ok(files)
+}

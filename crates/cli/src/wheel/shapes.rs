@@ -1,0 +1,238 @@
+//! Writes the Python that works out the shapes of a kernel's outputs.
+//!
+//! It runs on torch's symbolic integers too, so it is also the operator's fake implementation. It
+//! need not refuse a wrong call: the launch checks the inputs and these outputs together.
+//!
+//! In that code `a3` is the argument for parameter 3, `s3` its shape, and `n1` the name in slot 1.
+
+use std::collections::BTreeSet;
+
+use tch_xpu_abi::signature::{Access, Expr, Op, ParamKind, Signature, TensorType};
+
+use super::names::literal;
+
+pub struct Shapes<'a> {
+    signature: &'a Signature,
+    /// The tensors that every call has, by parameter index.
+    pub inputs: Vec<(usize, &'a TensorType)>,
+    /// The tensors to allocate.
+    pub outputs: Vec<(usize, &'a TensorType)>,
+    /// In the order in which they can be computed.
+    steps: Vec<Step>,
+}
+
+/// How one name gets its value.
+struct Step {
+    slot: usize,
+    /// The input that gives it and the expression; `None` if the caller must.
+    from: Option<(usize, String)>,
+    /// The names that the expression uses.
+    uses: Vec<usize>,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn of(signature: &'a Signature) -> Self {
+        let params = signature.params().iter().enumerate();
+        let tensors = params.filter_map(|(index, param)| match &param.kind {
+            ParamKind::Tensor(ty) if !ty.optional => Some((index, ty)),
+            _ => None,
+        });
+        let (outputs, inputs) = tensors.partition(|(_, ty)| ty.access == Access::Out);
+        let mut shapes = Self {
+            signature,
+            inputs,
+            outputs,
+            steps: Vec::new(),
+        };
+        let extents = shapes.outputs.iter().flat_map(|(_, ty)| &ty.extents);
+        for slot in extents.flat_map(slots).collect::<Vec<_>>() {
+            while !shapes.knows(slot) {
+                let step = shapes.next_step().unwrap_or(Step {
+                    slot,
+                    from: None,
+                    uses: Vec::new(),
+                });
+                shapes.steps.push(step);
+            }
+        }
+        shapes
+    }
+
+    /// The slots of the names that no input determines.
+    pub fn given(&self) -> impl Iterator<Item = usize> {
+        let given = self.steps.iter().filter(|step| step.from.is_none());
+        given.map(|step| step.slot)
+    }
+
+    /// The statements that must run first, and then each output's shape.
+    pub fn python(&self) -> (Vec<String>, Vec<String>) {
+        let (mut names, mut tensors) = (BTreeSet::new(), BTreeSet::new());
+        let mut shapes = Vec::new();
+        for (_, ty) in &self.outputs {
+            let mut sizes: Vec<_> = ty.extents.iter().map(size).collect();
+            // `[..rows, cols]` keeps the leading dimensions of an input with the same `..rows`.
+            let is_like = |(_, input): &&(usize, &TensorType)| {
+                ty.flattens && input.flattens && input.extents[0] == ty.extents[0]
+            };
+            let like = self.inputs.iter().find(is_like);
+            if let Some((index, input)) = like {
+                sizes[0] = format!("*{}", leading(*index, input));
+                tensors.insert(*index);
+            }
+            let computed = ty.extents.iter().skip(like.iter().count());
+            names.extend(computed.flat_map(slots));
+            let comma = if sizes.len() == 1 { "," } else { "" };
+            shapes.push(format!("({}{comma})", sizes.join(", ")));
+        }
+
+        let kernel = literal(self.signature.name());
+        let mut statements = Vec::new();
+        for Step { slot, from, uses } in self.steps.iter().rev() {
+            match from {
+                None => {
+                    let name = literal(&self.signature.names()[*slot]);
+                    statements.push(format!("_ops.extent({kernel}, {name}, n{slot})"));
+                }
+                Some((index, expression)) if names.contains(slot) => {
+                    statements.push(format!("n{slot} = {expression}"));
+                    names.extend(uses);
+                    tensors.insert(*index);
+                }
+                Some(_) => {}
+            }
+        }
+        for (index, ty) in self
+            .inputs
+            .iter()
+            .rev()
+            .filter(|(i, _)| tensors.contains(i))
+        {
+            let name = literal(&self.signature.params()[*index].name);
+            let extents: Vec<_> = ty.extents.iter().map(Expr::to_string).collect();
+            let (dots, flattens) = if ty.flattens {
+                ("..", "True")
+            } else {
+                ("", "False")
+            };
+            let (text, rank) = (
+                literal(format!("[{dots}{}]", extents.join(", "))),
+                extents.len(),
+            );
+            statements.push(format!(
+                "s{index} = _ops.shape({kernel}, {name}, a{index}, {text}, {rank}, {flattens})"
+            ));
+        }
+        statements.reverse();
+        (statements, shapes)
+    }
+
+    fn knows(&self, slot: usize) -> bool {
+        self.steps.iter().any(|step| step.slot == slot)
+    }
+
+    /// A name that an input's extent gives. Bare names go first, as in the launch's checks.
+    fn next_step(&self) -> Option<Step> {
+        let extents = self.inputs.iter().flat_map(|&(index, ty)| {
+            let extents = ty.extents.iter().enumerate();
+            extents.map(move |(at, extent)| (index, extent, dimension(index, ty, at)))
+        });
+        let mut extents: Vec<_> = extents.collect();
+        extents.sort_by_key(|(_, extent, _)| !matches!(extent, Expr::Name(..)));
+        extents.into_iter().find_map(|(index, extent, total)| {
+            let (slot, expression) = self.solve(extent, total)?;
+            Some(Step {
+                slot,
+                from: Some((index, expression)),
+                uses: slots(extent),
+            })
+        })
+    }
+
+    /// The one unknown name in `extent`, and its value if `extent` equals `total`.
+    fn solve(&self, extent: &Expr, total: String) -> Option<(usize, String)> {
+        let (op, left, right) = match extent {
+            Expr::Name(_, slot) if !self.knows(*slot) => return Some((*slot, total)),
+            Expr::Binary(op, left, right) => (*op, left, right),
+            _ => return None,
+        };
+        let is_known = |side| slots(side).into_iter().all(|slot| self.knows(slot));
+        let (known, unknown) = match (is_known(left), is_known(right)) {
+            (true, false) => (left, right),
+            (false, true) => (right, left),
+            _ => return None,
+        };
+        let rest = match op {
+            Op::Add => format!("_ops.or_zero({total} - {})", value(known)),
+            Op::Sub if is_known(left) => format!("_ops.or_zero({} - {total})", value(known)),
+            Op::Sub => format!("({total} + {})", value(known)),
+            Op::Mul => divided(Op::Div, total, known),
+            _ => return None,
+        };
+        self.solve(unknown, rest)
+    }
+}
+
+fn slots(expr: &Expr) -> Vec<usize> {
+    match expr {
+        Expr::Name(_, slot) => vec![*slot],
+        Expr::Binary(_, left, right) => [slots(left), slots(right)].concat(),
+        _ => Vec::new(),
+    }
+}
+
+/// The dimensions that a tensor's `..rows` stands for.
+fn leading(index: usize, ty: &TensorType) -> String {
+    match ty.extents.len() - 1 {
+        0 => format!("s{index}"),
+        rest => format!("s{index}[:-{rest}]"),
+    }
+}
+
+/// What a tensor has for its extent number `at`.
+fn dimension(index: usize, ty: &TensorType, at: usize) -> String {
+    match (ty.flattens, at) {
+        (false, _) => format!("s{index}[{at}]"),
+        (true, 0) => format!("_math.prod({})", leading(index, ty)),
+        (true, _) => format!("s{index}[-{}]", ty.extents.len() - at),
+    }
+}
+
+/// An extent as a size that torch can allocate.
+fn size(extent: &Expr) -> String {
+    match subtracts(extent) {
+        true => format!("_ops.or_zero({})", value(extent)),
+        false => value(extent),
+    }
+}
+
+fn subtracts(expr: &Expr) -> bool {
+    matches!(expr, Expr::Binary(op, left, right) if *op == Op::Sub || subtracts(left) || subtracts(right))
+}
+
+fn value(expr: &Expr) -> String {
+    match expr {
+        Expr::Name(_, slot) => format!("n{slot}"),
+        // Python rounds down and C toward zero, which differ only below zero.
+        Expr::Binary(op @ (Op::Div | Op::Rem), left, right) if subtracts(expr) => {
+            let function = if *op == Op::Div {
+                "quotient"
+            } else {
+                "remainder"
+            };
+            format!("_ops.{function}({}, {})", value(left), value(right))
+        }
+        Expr::Binary(op @ (Op::Div | Op::Rem), left, right) => divided(*op, value(left), right),
+        Expr::Binary(op, left, right) => format!("({} {op} {})", value(left), value(right)),
+        literal => literal.to_string(),
+    }
+}
+
+/// `left` is not negative.
+fn divided(op: Op, left: String, right: &Expr) -> String {
+    match (op, right) {
+        (Op::Div, Expr::Int(1..)) => format!("({left} // {right})"),
+        (_, Expr::Int(1..)) => format!("({left} % {right})"),
+        (Op::Div, _) => format!("_ops.quotient({left}, {})", value(right)),
+        _ => format!("_ops.remainder({left}, {})", value(right)),
+    }
+}

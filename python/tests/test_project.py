@@ -1,0 +1,136 @@
+"""What `tch-xpu wheel` makes of a project's pyproject.toml, and of its mistakes."""
+
+import shutil
+import zipfile
+
+import pytest
+from packaging.metadata import Metadata
+from support import AXPY, KERNELS, project, run, wheel
+
+SETTINGS = f"""targets = ["cpu"]
+signatures = [
+  '''
+  {AXPY.replace(" n: i32", chr(10) + "       n: i32")}''',
+]"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return project(tmp_path / "plain", "Plain.Kernels", KERNELS / "plain.cpp", SETTINGS)
+
+
+def edit(folder, old, new):
+    file = folder / "pyproject.toml"
+    assert old in file.read_text()
+    file.write_bytes(file.read_text().replace(old, new).encode())
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("\n", "\r\n"),
+        ("[project]", "\ufeff[project]"),
+        ('["cpu"]', '[" CPU", "Cpu"]'),
+        ("targets", "format = 1\ntargets"),
+    ],
+)
+def test_other_spellings_give_the_same_wheel(folder, plain_wheel, old, new):
+    edit(folder, old, new)
+    (built,) = wheel(folder)
+    assert built == folder / "dist" / plain_wheel.name
+    assert built.read_bytes() == plain_wheel.read_bytes()
+
+
+def test_the_letter_case_of_gpu_targets_does_not_count(new_wheel, tmp_path):
+    run("tch-xpu", "new", tmp_path / "my-kernels")
+    edit(tmp_path / "my-kernels", '"bmg", "ptl-h", "spirv"', '"BMG", "Ptl-H", "SPIRV"')
+    assert wheel(tmp_path / "my-kernels")[0].read_bytes() == new_wheel.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "old, new, line, message",
+    [
+        ("targets", "target", 7, "unknown key `target`, expected one of"),
+        ("version", "scripts = {}\nversion", 3, "unknown key `scripts`"),
+        ("targets", 'format = 2\nlater = ""\ntargets', 7, "wanted format 1, found 2"),
+        ("targets", "grf = 64\ntargets", 7, "128, 256 or auto"),
+        ("targets", 'module = "class"\ntargets', 7, "cannot name the package"),
+        ("targets", 'python = "absent"\ntargets', 7, "cannot read absent"),
+        ("targets", 'variants.property = "A b"\ntargets', 7, "a property name"),
+        ('["cpu"]', '"cpu"', 7, "expected a sequence"),
+        ('["cpu"]', '["cpu]', 7, "string"),
+        ("plain.cpp", "lost.cpp", 6, "there is no file lost.cpp"),
+        ("Plain.Kernels", "../up", 2, "wanted a name"),
+        ("Plain.Kernels", "torch", 2, "cannot name the package"),
+        ('"1.0"', '"one"', 3, "version"),
+        ('"1.0"', '"1.0"\ndescription = "a\\nRequires-Dist: b"', 4, "wanted one line"),
+        ("x: In<f32", "x: In<float", 10, "bad signature: "),
+        ("factor: f32", "factor f32", 11, "bad signature: "),
+        ("axpy", "axpi", 9, "function `axpi`, found announce, axpy"),
+        (",\n]", ',\n"axpy(queue)"]', 12, "`axpy` has a signature already"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_line(folder, old, new, line, message):
+    edit(folder, old, new)
+    error = run("tch-xpu", "wheel", folder, status=1).stderr
+    assert f"pyproject.toml, line {line}: " in error and message in error
+    assert not (folder / "dist").exists()
+
+
+def test_what_is_missing_is_named(folder, tmp_path):
+    def error(*arguments, **options):
+        return run("tch-xpu", "wheel", *arguments, status=1, **options).stderr
+
+    assert "is not a folder" in error(tmp_path / "absent")
+    assert "needs a pyproject.toml" in error(tmp_path)
+    assert "is not the package tch_xpu" in error(
+        folder, env={"TCH_XPU_PYTHON_PACKAGE": folder}
+    )
+    assert "which python cannot import" in error(folder, alone=True, cwd="/")
+    assert "has none" in error(folder, "--variants")
+    edit(folder, SETTINGS, 'targets = ["cpu"]')
+    assert "no kernel has a signature" in error(folder)
+    edit(folder, "tool.tch-xpu", "tool.tch_xpu")
+    assert "needs [tool.tch-xpu]" in error(folder)
+
+
+def test_a_failed_build_leaves_earlier_wheels(folder, plain_wheel):
+    (folder / "dist").mkdir()
+    shutil.copy(plain_wheel, folder / "dist")
+    (folder / "plain.cpp").write_text("#error unfinished\n")
+    assert "unfinished" in run("tch-xpu", "wheel", folder, status=1).stderr
+    (kept,) = (folder / "dist").iterdir()
+    assert kept.read_bytes() == plain_wheel.read_bytes()
+
+
+def test_the_metadata_is_the_projects(folder):
+    (folder / "README.md").write_text("# Plain\n\nText.\n")
+    (folder / "LICENSE").write_text("Terms.")
+    about = """"v1.0-RC1"
+description = "Kérnels"
+readme = "README.md"
+license = "MIT"
+license-files = ["LICENSE"]
+authors = [{ name = "A, B", email = "a@example.invalid" }, { name = "C" }]
+keywords = ["sycl", "esimd"]
+urls = { Source = "https://example.invalid" }
+requires-python = ">=3.11"
+dependencies = ["torch>=2.10"]
+optional-dependencies = { My_Tests = ["a", "b; os_name == 'x' or os_name == 'y'"] }"""
+    edit(folder, '"1.0"', about)
+    # The command finds the package through python, too.
+    (built,) = wheel(folder, env={"TCH_XPU_PYTHON_PACKAGE": None})
+    with zipfile.ZipFile(built) as contents:
+        info = "plain_kernels-1.0rc1.dist-info"
+        assert contents.read(f"{info}/licenses/LICENSE") == b"Terms."
+        found = Metadata.from_email(contents.read(f"{info}/METADATA"))
+    assert (found.summary, found.description) == ("Kérnels", "# Plain\n\nText.\n")
+    assert (found.author, found.author_email) == ("C", '"A, B" <a@example.invalid>')
+    assert (found.keywords, found.provides_extra) == (["sycl", "esimd"], ["my-tests"])
+    assert found.project_urls == {"Source": "https://example.invalid"}
+    assert (found.license_expression, str(found.requires_python)) == ("MIT", ">=3.11")
+    assert [str(requirement) for requirement in found.requires_dist] == [
+        "torch>=2.10",
+        'a; extra == "my-tests"',
+        'b; (os_name == "x" or os_name == "y") and extra == "my-tests"',
+    ]
