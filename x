@@ -77,6 +77,7 @@ task_bench() {
   rm -f "$target_dir/bench/ratios.json"
   cargo bench --locked --workspace --bench '*' -- "$@"
   provide_package
+  python python/benches/bench.py "$target_dir/bench/ratios.json" "$@"
   [[ ! -e $target_dir/bench/ratios.json ]] || cat "$target_dir/bench/ratios.json"
 }
 
