@@ -10,12 +10,11 @@ import threading
 
 import numpy
 import pytest
+import tch_xpu
 import torch
 from support import AXPY, python, twin
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.autograd import forward_ad
-
-import tch_xpu
 
 
 class Tagged(torch.Tensor):

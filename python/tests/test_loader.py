@@ -55,7 +55,7 @@ def test_the_load_order_of_windows_in_simulation(loader, monkeypatch):
     importlib.import_module("torch")
     monkeypatch.setattr(ctypes, "CDLL", steps.append)
     loader.extension(Path("/package/kernels.dll"))
-    assert steps == [Path("/package"), "/package/kernels.dll", "._native"]
+    assert steps == ["/package", "/package/kernels.dll", "._native"]
 
     monkeypatch.setattr(loader, "_is_dll_loaded", lambda name: name == "sycl9.dll")
     with pytest.raises(tch_xpu.LoadError, match=r"found libsycl 9 .*\(sycl9.dll\)"):

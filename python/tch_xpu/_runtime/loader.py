@@ -32,7 +32,7 @@ def extension(bundled: Path | None = None) -> ModuleType:
     _provide_runtime(major, release)
     try:
         if _WINDOWS and bundled:
-            _add_dll_directory(bundled.parent)
+            _add_dll_directory(str(bundled.parent))
             ctypes.CDLL(str(bundled))
         native = importlib.import_module("._native", __package__)
     except (ImportError, OSError) as error:
@@ -126,7 +126,7 @@ if sys.platform == "win32":
 
 else:
 
-    def _add_dll_directory(folder: Path) -> None:
+    def _add_dll_directory(folder: str) -> None:
         raise OSError("only Windows has DLL directories")
 
     def _is_dll_loaded(name: str) -> bool:
