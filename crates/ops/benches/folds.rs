@@ -1,0 +1,181 @@
+//! Reductions, scans, sorts and indexing, each as a ratio to torch's operator on the same tensors.
+//! Both sides have the same threads, and allocate their results.
+//!
+//! | Ratio | Ours | Baseline |
+//! |---|---|---|
+//! | `sum`, `cumsum`, `sort` | the operator on 16M floats | torch's; its sort is stable too |
+//! | `*_growth` | our time on 16M floats | ours on 1.6M |
+//! | `*_growth_torch` | torch's time on 16M floats | torch's on 1.6M |
+//! | `*_memory`, `*_memory_small` | what we allocate at the peak, results too | the input's bytes |
+//! | the others | an operator on a matrix of 4M floats | torch's |
+//!
+//! Memory is measured only on the CPU executor, where the system counts it.
+
+#[path = "../../../benches/support/mod.rs"]
+mod support;
+
+use std::error::Error;
+use std::fs;
+use std::time::Duration;
+
+use criterion::SamplingMode;
+use tch_xpu::tch::{self, Device, Kind, Tensor};
+use tch_xpu::{Xpu, XpuKind, XpuTensor};
+use tch_xpu_ops as ops;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+type Ours<'a> = &'a dyn Fn(&Tensor) -> tch_xpu::Result<Tensor>;
+type Torch<'a> = &'a dyn Fn(&Tensor) -> Tensor;
+
+const LARGE: i64 = 1 << 24;
+const SIDE: i64 = 2048;
+
+struct Bench {
+    run: support::Run,
+    xpu: Xpu,
+}
+
+fn main() -> Result {
+    let threads = std::env::var("TCH_XPU_THREADS").ok();
+    let cores = std::thread::available_parallelism()?.get() as i32;
+    tch::set_num_threads(threads.and_then(|text| text.parse().ok()).unwrap_or(cores));
+    tch::manual_seed(0);
+    let (run, xpu) = (support::Run::start(), Xpu::auto()?);
+    println!("device: {xpu}, {} threads", tch::get_num_threads());
+    let mut bench = Bench { run, xpu };
+
+    bench.scaling("sum", &|x| ops::sum(x, None), &|x| x.sum(None))?;
+    bench.scaling("cumsum", &|x| ops::cumsum(x, 0, None), &|x| {
+        x.cumsum(0, None)
+    })?;
+    bench.scaling("sort", &|x| Ok(ops::sort(x, 0, false)?.0), &|x| {
+        x.sort_stable(true, 0, false).0
+    })?;
+
+    let matrix = bench.randn(&[SIDE, SIDE])?;
+    let indices = |sizes: &[i64]| Tensor::randint(SIDE, sizes, (Kind::Int64, Device::Cpu));
+    let list = indices(&[SIDE]).to_xpu(&bench.xpu)?;
+    let each = indices(&[SIDE, SIDE]).to_xpu(&bench.xpu)?;
+    let cases: [(&str, Ours, Torch); 10] = [
+        (
+            "sum_rows",
+            &|x| ops::sum_dim_intlist(x, 1, false, None),
+            &|x| x.sum_dim_intlist(1, false, None),
+        ),
+        (
+            "sum_columns",
+            &|x| ops::sum_dim_intlist(x, 0, false, None),
+            &|x| x.sum_dim_intlist(0, false, None),
+        ),
+        ("var_rows", &|x| ops::var_dim(x, 1, true, false), &|x| {
+            x.var_dim(1, true, false)
+        }),
+        ("argmax_rows", &|x| ops::argmax(x, 1, false), &|x| {
+            x.argmax(1, false)
+        }),
+        ("cumsum_columns", &|x| ops::cumsum(x, 0, None), &|x| {
+            x.cumsum(0, None)
+        }),
+        (
+            "sort_short_rows",
+            &|x| ops::argsort(&x.view([-1, 32]), 1, false),
+            &|x| x.view([-1, 32]).argsort_stable(true, 1, false),
+        ),
+        (
+            "topk",
+            &|x| Ok(ops::topk(&x.view([32, -1]), 50, 1, true, true)?.0),
+            &|x| x.view([32, -1]).topk(50, 1, true, true).0,
+        ),
+        ("index_select", &|x| ops::index_select(x, 0, &list), &|x| {
+            x.index_select(0, &list)
+        }),
+        ("gather", &|x| ops::gather(x, 1, &each, false), &|x| {
+            x.gather(1, &each, false)
+        }),
+        ("index_add", &|x| ops::index_add(x, 0, &list, x), &|x| {
+            x.index_add(0, &list, x)
+        }),
+    ];
+    for (name, ours, torch) in cases {
+        bench.compare(name, &matrix, ours, torch);
+    }
+    Ok(())
+}
+
+impl Bench {
+    fn randn(&self, sizes: &[i64]) -> Result<Tensor> {
+        Ok(Tensor::randn(sizes, (Kind::Float, Device::Cpu)).to_xpu(&self.xpu)?)
+    }
+
+    /// Records the ratio `name`. Each side's first result is compared with the other's.
+    fn compare(&mut self, name: &str, x: &Tensor, ours: Ours, torch: Torch) {
+        let ours = |x: &Tensor| ours(x).unwrap();
+        let mut results = Vec::new();
+        let mut group = self.run.criterion.benchmark_group(name);
+        group.sample_size(10).sampling_mode(SamplingMode::Flat);
+        group.warm_up_time(Duration::from_millis(100));
+        group
+            .measurement_time(Duration::from_millis(500))
+            .nresamples(2000);
+        for (side, operator) in [("torch", torch), ("ours", &ours)] {
+            let mut first = None;
+            group.bench_function(side, |timer| {
+                first.get_or_insert_with(|| operator(x).to(Device::Cpu));
+                timer.iter(|| (operator(x), self.xpu.synchronize().unwrap()));
+            });
+            results.extend(first);
+        }
+        group.finish();
+        if let [theirs, ours] = &results[..] {
+            assert!(ours.allclose(theirs, 1e-5, 1e-2, false), "{name} is wrong");
+        }
+        let [ours, torch] = ["ours", "torch"].map(|side| format!("{name}/{side}"));
+        self.run
+            .ratio(name, [&ours, &torch], |[ours, torch]| ours / torch);
+    }
+
+    fn scaling(&mut self, name: &str, ours: Ours, torch: Torch) -> Result {
+        for (suffix, count) in [("_small", LARGE / 10), ("", LARGE)] {
+            let x = self.randn(&[count])?;
+            self.compare(&format!("{name}{suffix}"), &x, ours, torch);
+            if self.xpu.kind() == XpuKind::CpuExecutor {
+                ours(&x).map(drop)?;
+                let bytes = peak_allocation(|| ours(&x))?;
+                self.run.record(
+                    &format!("{name}_memory{suffix}"),
+                    bytes / (4 * count) as f64,
+                );
+            }
+        }
+        for (side, suffix) in [("ours", ""), ("torch", "_torch")] {
+            let [large, small] = ["", "_small"].map(|size| format!("{name}{size}/{side}"));
+            let name = format!("{name}_growth{suffix}");
+            self.run
+                .ratio(&name, [&large, &small], |[large, small]| large / small);
+        }
+        Ok(())
+    }
+}
+
+/// The most bytes that become resident while `work` runs and its result lives.
+fn peak_allocation(work: impl FnOnce() -> tch_xpu::Result<Tensor>) -> Result<f64> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(keep: usize) -> i32;
+        }
+        // Else memory that the allocator has kept would be used again, and not counted.
+        malloc_trim(0);
+    }
+    let peak = || -> Result<f64> {
+        let status = fs::read_to_string("/proc/self/status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kibibytes = line
+            .ok_or("the system reports no VmHWM")?
+            .trim_end_matches("kB");
+        Ok(1024.0 * kibibytes.trim().parse::<f64>()?)
+    };
+    fs::write("/proc/self/clear_refs", "5")?;
+    let (before, _result) = (peak()?, work()?);
+    Ok(peak()? - before)
+}

@@ -1,0 +1,85 @@
+// The indexing backbone: each index names a place along one dim of a tensor.
+// A functor says how the elements that go to a place combine with what is there.
+//
+//   namespace mine {
+//   struct Max {
+//     float operator()(float old, float incoming) const { return sycl::fmax(old, incoming); }
+//   };
+//   } // namespace mine
+//
+//   TCH_XPU_INDEXING(my_scatter_max) { return call.combine<float>(mine::Max{}); }
+//
+// Rust runs it with `Custom::scatter` or `Custom::index_reduce`. Each line of indices is sorted
+// first, so a place takes its elements in their order, with no atomics: the functor need not be
+// associative, and the result is the same every time.
+#pragma once
+
+#include <tch_xpu/ops/strips.hpp>
+
+namespace tch_xpu::ops {
+
+struct IndexPlan {
+  /// The target, the source, the index, and its position on its line. Offsets leave out the dim
+  /// whose place an index gives, which for sorted indices is that of both tensors.
+  Walk<4> walk;
+  /// What is stored if there is no source.
+  Number constant;
+  /// Every index is below this.
+  int64_t size;
+  int64_t target_stride, source_stride;
+  /// The indices on a line, if they are sorted pairs: an index above its earlier position. Else 0.
+  int64_t sorted_length;
+  /// The bytes that a move takes as one element.
+  uint32_t unit;
+  Kind kind, index_kind;
+};
+
+/// What the body of a TCH_XPU_INDEXING has as `call`.
+struct IndexingCall {
+  sycl::queue& queue;
+  const IndexPlan& plan;
+  const void *source, *indices;
+  void* target;
+
+  bool is_float() const { return ops::is_float(plan.kind); }
+
+  /// Submits `functor`, which takes two values of type T (float or int64_t) and returns one. A
+  /// place is rounded to its kind only once, at the end.
+  template <class T, class Functor> Status combine(const Functor& functor) const {
+    static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
+    if (std::is_same_v<T, int64_t> && is_float())
+      return fail("wanted integers or bools, found floats");
+    const auto body = [=, source = source, target = target,
+                       pairs = static_cast<const uint64_t*>(indices), size = plan.size,
+                       target_stride = plan.target_stride, source_stride = plan.source_stride,
+                       length = plan.sorted_length, kind = plan.kind](const auto& at) {
+      const uint64_t* const own = pairs + at[2];
+      const int64_t place = *own >> 32;
+      // The first of the equal indices does the work of all.
+      if (place >= size || (at[3] != 0 && int64_t(own[-1] >> 32) == place))
+        return;
+      const int64_t to = at[0] + place * target_stride;
+      T value = load<T>(target, kind, to);
+      for (int64_t k = 0; k < length - at[3] && int64_t(own[k] >> 32) == place; k++)
+        value = functor(value, load<T>(source, kind, at[1] + uint32_t(own[k]) * source_stride));
+      store(target, kind, to, value);
+    };
+    for_each_element<4>(queue, plan.walk, body);
+    return ok;
+  }
+};
+
+} // namespace tch_xpu::ops
+
+// Begins the dispatcher `name`. Its body has an IndexingCall `call`, and returns a Status.
+#define TCH_XPU_INDEXING(name)                                                                     \
+  static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::IndexingCall& call);                  \
+  TCH_XPU_KERNEL(name,                                                                             \
+                 "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_INPUT(source)                                  \
+                     TCH_XPU_OPS_INPUT(indices) "indexing: u64, queue)",                           \
+                 void* fresh, void* kept, const void* source, const void* indices, uint64_t plan,  \
+                 sycl::queue& queue) {                                                             \
+    using namespace ::tch_xpu::ops;                                                                \
+    return name##_body({queue, plan_at<IndexPlan>(plan), source, indices, fresh ? fresh : kept});  \
+  }                                                                                                \
+  static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::IndexingCall& call)
