@@ -99,8 +99,12 @@ void map_tiles(sycl::queue& queue, const Functor& functor, Four sizes, void* out
     const auto index = static_cast<uint32_t>(item.get_global_id(0));
     if (index >= count)
       return;
-    const uint32_t row = a.quotient(index), plane = b.quotient(row), block = c.quotient(plane);
-    const Four at{index - row * a.value, row - plane * b.value, plane - block * c.value, block};
+    // Each division waits for the one before, and the loads for all. Contiguous tensors need none.
+    Four at{index, 0, 0, 0};
+    if (index >= a.value) {
+      const uint32_t row = a.quotient(index), plane = b.quotient(row), block = c.quotient(plane);
+      at = {index - row * a.value, row - plane * b.value, plane - block * c.value, block};
+    }
     store_tile<T, N>(out, result, strides.dot(at),
                      ops::invoke(functor, in.template tile<N>(at)...));
   });
