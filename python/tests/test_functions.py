@@ -188,6 +188,17 @@ def test_nor_is_one_from_forward_mode_or_torch_func(shapes):
                 function()
 
 
+def test_an_autograd_function_serves_torch_func(shapes):
+    class Differences(torch.autograd.Function):
+        forward = staticmethod(lambda x: shapes.differences(x))
+        setup_context = staticmethod(lambda context, inputs, output: None)
+        jvp = staticmethod(lambda context, tangent: tangent.diff())
+
+    x, tangent = torch.randn(2, 8)
+    result = torch.func.jvp(Differences.apply, (x,), (tangent,))
+    torch.testing.assert_close(result, (x.diff(), tangent.diff()))
+
+
 def test_a_registered_formula_gives_the_gradient(shapes):
     def backward(context, gradient):
         (x,) = context.saved_tensors

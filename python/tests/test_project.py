@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from packaging.metadata import Metadata
-from support import AXPY, KERNELS, project, run, wheel
+from support import AXPY, KERNELS, project, python, run, unpack, wheel
 
 SETTINGS = f"""targets = ["cpu"]
 signatures = [
@@ -53,6 +53,7 @@ def test_the_letter_case_of_gpu_targets_does_not_count(new_wheel, tmp_path):
         ("targets", "target", 7, "unknown key `target`, expected one of"),
         ("version", "scripts = {}\nversion", 3, "unknown key `scripts`"),
         ("targets", 'format = 2\nlater = ""\ntargets', 7, "wanted format 1, found 2"),
+        ("targets", 'format = "1"\ntargets', 7, "write it as a bare number"),
         ("targets", "grf = 64\ntargets", 7, "128, 256 or auto"),
         ("targets", 'module = "class"\ntargets', 7, "cannot name the package"),
         ("targets", 'python = "absent"\ntargets', 7, "cannot read absent"),
@@ -101,6 +102,26 @@ def test_a_failed_build_leaves_earlier_wheels(folder, plain_wheel):
     assert "unfinished" in run("tch-xpu", "wheel", folder, status=1).stderr
     (kept,) = (folder / "dist").iterdir()
     assert kept.read_bytes() == plain_wheel.read_bytes()
+
+
+def test_a_checked_wheel_under_another_name_finds_a_wrong_signature(folder, tmp_path):
+    edit(folder, "targets", 'module = "other"\ntargets')
+    # A checked build names its source, so the cache has only this one.
+    edit(folder, "plain.cpp", str(KERNELS / "plain.cpp"))
+    edit(folder, "y: Out<f32, [..n]>", "y: Out<f32, [n / 2]>")
+    site = unpack(wheel(folder, "--check")[0], tmp_path / "site")
+    script = "import torch, other; torch.ops.other.axpy(torch.ones(32), None, 1.0)"
+    error = python(script, cwd=site, env={"TCH_XPU_CHECK": 1}, status=1).stderr
+    assert "other._tch_xpu.errors.Fault: " in error and "plain.cpp:" in error
+
+
+def test_kernels_that_need_another_library_make_no_manylinux_wheel(folder):
+    (folder / "empty.c").write_text("")
+    run("gcc", "-shared", "empty.c", "-o", "libmine.so", cwd=folder)
+    edit(folder, "targets", 'flags = ["-Wl,--no-as-needed", "-L.", "-lmine"]\ntargets')
+    done = run("tch-xpu", "wheel", folder)
+    assert done.stdout.endswith("-linux_x86_64.whl\n")
+    assert "warning: the kernels need libmine.so" in done.stderr
 
 
 def test_the_metadata_is_the_projects(folder):

@@ -1,9 +1,10 @@
 """`--variants`, and variantlib's choice with our provider and a mock Level Zero driver."""
 
 import json
+import sys
 
 import pytest
-from support import ROOT, python, run, unpack, wheel
+from support import ROOT, pip, python, run, unpack, wheel
 from tch_xpu.variants import providers
 
 FORCE = "INTEL_VARIANT_PROVIDER_FORCE_GT_GMDID"
@@ -68,6 +69,12 @@ def test_each_variant_has_its_own_gpu_code(files, new_wheel, tmp_path):
         assert targets == [[*own, "spirv"], ["cpu"]]
     script = "import torch, my_kernels; print(my_kernels.scale(torch.ones(2), 3.0))"
     assert python(script, cwd=tmp_path / "ptl").stdout == "tensor([3., 3.])\n"
+
+
+def test_stock_pip_takes_the_plain_wheel(files, tmp_path):
+    options = ["--no-index", "--no-deps", "--find-links", files["plain"].parent]
+    pip(sys.executable, "download", *options, "--dest", tmp_path, "my-kernels")
+    assert [file.name for file in tmp_path.iterdir()] == [files["plain"].name]
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,13 @@ impl Project {
             && !matches!(format.as_ref(), Value::Integer(1..=FORMAT))
         {
             let found = format.as_ref();
-            let message = format!("wanted format {FORMAT}, found {found}; is tch-xpu too old?");
+            let later = found.as_integer().is_some_and(|number| number > FORMAT);
+            let fix = if later {
+                "update tch-xpu"
+            } else {
+                "write it as a bare number"
+            };
+            let message = format!("wanted format {FORMAT}, found {found}; {fix}");
             return Err(source.at(format, message));
         }
         let file: File<metadata::Table, Settings> = source.parse()?;
