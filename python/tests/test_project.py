@@ -106,8 +106,6 @@ def test_a_failed_build_leaves_earlier_wheels(folder, plain_wheel):
 
 def test_a_checked_wheel_under_another_name_finds_a_wrong_signature(folder, tmp_path):
     edit(folder, "targets", 'module = "other"\ntargets')
-    # A checked build names its source, so the cache has only this one.
-    edit(folder, "plain.cpp", str(KERNELS / "plain.cpp"))
     edit(folder, "y: Out<f32, [..n]>", "y: Out<f32, [n / 2]>")
     site = unpack(wheel(folder, "--check")[0], tmp_path / "site")
     script = "import torch, other; torch.ops.other.axpy(torch.ones(32), None, 1.0)"

@@ -101,15 +101,13 @@ def test_checked_mode_works_on_the_rig(package, plain_path):
         axpy(torch.ones(32).to("xpu"), None, torch.empty(16, device="xpu"), 1.0)
 
 
-def test_exit_waits_for_work_in_flight(described_path, plain_path):
+def test_exit_waits_for_work_in_flight(described_path):
+    # Handlers run in reverse order, so this one runs after ours.
     script = """
-import sys, tch_xpu
+import atexit, sys, tch_xpu
+atexit.register(lambda: print("idle:", torch.accelerator.current_stream().query()))
 flag = ctypes.c_bool()
 stall = tch_xpu.Library(sys.argv[1]).kernel("stall", device="xpu")
-announce = tch_xpu.Library(sys.argv[2]).kernel("announce(queue)", device="xpu")
-announce()
-stall(ctypes.addressof(flag), 1500)
-announce()
+stall(ctypes.addressof(flag), 1000)
 """
-    done = python(ENTER + script, described_path, plain_path)
-    assert done.stdout == "the queue got here\n" * 2
+    assert python(ENTER + script, described_path).stdout == "idle: True\n"
