@@ -23,9 +23,8 @@ fn build() -> Result<(), Box<dyn Error>> {
     }
     let libtorch = Libtorch::find()?;
     if libtorch.has_xpu {
-        // Lets the tests that need an XPU device run by default, here and in a dependant.
+        // Lets the tests that need an XPU device run by default.
         println!("cargo:rustc-cfg=libtorch_xpu");
-        println!("cargo:libtorch_xpu=1");
     }
     let include = match env::var_os("LIBTORCH_INCLUDE") {
         Some(root) => PathBuf::from(root).join("include"),
