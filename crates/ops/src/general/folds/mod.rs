@@ -33,6 +33,7 @@ pub use {dims::Dims, reductions::*};
 use super::shared::Strided;
 
 /// `x` with one dim of size 1 if it has none, which is how torch takes a 0-d tensor along a dim.
+#[cfg(any(feature = "scan", feature = "sort"))]
 fn with_a_dim(mut x: Strided) -> Strided {
     if x.sizes.is_empty() {
         (x.sizes, x.strides) = (vec![1], vec![1]);
