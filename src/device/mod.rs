@@ -6,7 +6,7 @@ mod info;
 use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tch_xpu_abi::library::Want;
 
@@ -40,6 +40,11 @@ impl Xpu {
     /// PyTorch's device `xpu:index`. A launch on it returns once enqueued.
     #[cfg(feature = "tch")]
     pub fn new(index: usize) -> Result<Self> {
+        // Operators ask for their tensor's device at each call, and the checks below are slow.
+        let wanted = Placement::Xpu(index);
+        if let Some(xpu) = opened().iter().find(|xpu| xpu.placement() == wanted) {
+            return Ok(xpu.clone());
+        }
         let count = Self::count()?;
         let Some(index) = i32::try_from(index).ok().filter(|_| index < count) else {
             let found = match sys::torch::has_xpu() {
@@ -82,8 +87,7 @@ impl Xpu {
     }
 
     fn on_queue(index: Option<i32>, queue: usize) -> Result<Self> {
-        static KNOWN: Mutex<Vec<Xpu>> = Mutex::new(Vec::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = opened();
         if let Some(xpu) = known.iter().find(|xpu| xpu.index == index) {
             return Ok(xpu.clone());
         }
@@ -180,6 +184,12 @@ fn require_one_runtime() -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// The devices that this process has opened.
+fn opened() -> MutexGuard<'static, Vec<Xpu>> {
+    static OPENED: Mutex<Vec<Xpu>> = Mutex::new(Vec::new());
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl PartialEq for Xpu {
