@@ -42,15 +42,24 @@ task_test() {
   task_lint
   provide_rig
   step "tests on the CPU executor"
-  TCH_XPU_DEVICE=cpu cargo test --locked --workspace
+  local test=(cargo test --locked --workspace --all-features)
+  local ops=(--test={transformer,maps,folds})
+  TCH_XPU_DEVICE=cpu "${test[@]}"
+  TCH_XPU_DEVICE=cpu "${test[@]}" --test=large -- --ignored
+  if has_current_ocloc; then
+    step "the operators' GPU code"
+    TCH_XPU_DEVICE=cpu "${test[@]}" --test=gpu_code -- --ignored
+  fi
   if [[ -n $rig ]]; then
     step "tests on the XPU rig"
-    TCH_XPU_DEVICE=xpu TCH_XPU_LIBTORCH_XPU=$rig \
-      cargo test --locked --workspace --test bridge --test executor --test demo -- --include-ignored
+    TCH_XPU_DEVICE=xpu TCH_XPU_LIBTORCH_XPU=$rig "${test[@]}" "${ops[@]}" --example=llama \
+      --test={bridge,executor,demo,bundle,registration,aten} -- --include-ignored
   elif [[ -n $own_libtorch ]]; then
     step "tests on the GPU"
-    TCH_XPU_DEVICE=xpu cargo test --locked --workspace
+    TCH_XPU_DEVICE=xpu "${test[@]}"
   fi
+  step "the operators in checked mode"
+  TCH_XPU_DEVICE=cpu TCH_XPU_CHECK=1 "${test[@]}" "${ops[@]}"
   step "Python and wheels"
   task_pytest python/tests
   step "crates outside the checkout"
@@ -75,7 +84,7 @@ task_bench() {
   # The rig serves the benchmark of the XPU path alone; the others measure the CPU executor.
   [[ -z $rig ]] || export TCH_XPU_LIBTORCH_XPU=$rig TCH_XPU_DEVICE=cpu
   rm -f "$target_dir/bench/ratios.json"
-  cargo bench --locked --workspace --bench '*' -- "$@"
+  cargo bench --locked --workspace --all-features --bench '*' -- "$@"
   provide_package
   python python/benches/bench.py "$target_dir/bench/ratios.json" "$@"
   [[ ! -e $target_dir/bench/ratios.json ]] || cat "$target_dir/bench/ratios.json"

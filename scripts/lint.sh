@@ -22,9 +22,9 @@ on ruff check -- '*.py' '*.pyi'
 on ruff format --check -- '*.py' '*.pyi'
 on mypy --strict -- '*.py' ':!:*tests/*'
 
-cargo clippy --locked --workspace --all-targets -- -D warnings
+cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
 # DOCS_RS leaves the C++ out, which a check does not need.
 DOCS_RS=1 cargo clippy --locked --package tch-xpu --no-default-features \
   --target-dir "${CARGO_TARGET_DIR:-target}/no-tch" -- -D warnings
-RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps --lib
+RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --all-features --no-deps --lib
 scripts/windows-check.sh

@@ -36,12 +36,9 @@ struct Bench {
 }
 
 fn main() -> Result {
-    let threads = std::env::var("TCH_XPU_THREADS").ok();
-    let cores = std::thread::available_parallelism()?.get() as i32;
-    tch::set_num_threads(threads.and_then(|text| text.parse().ok()).unwrap_or(cores));
     tch::manual_seed(0);
     let (run, xpu) = (support::Run::start(), Xpu::auto()?);
-    println!("device: {xpu}, {} threads", tch::get_num_threads());
+    println!("device: {xpu}, {} threads", support::match_threads());
     let mut bench = Bench { run, xpu };
 
     bench.scaling("sum", &|x| ops::sum(x, None), &|x| x.sum(None))?;

@@ -17,7 +17,7 @@ mod support;
 
 use std::time::Duration;
 
-use tch_xpu::tch::{self, Device, Kind, Tensor};
+use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Result, Xpu, XpuTensor};
 use tch_xpu_ops as ops;
 
@@ -80,13 +80,8 @@ impl Bench {
 }
 
 fn main() -> Result<()> {
-    let threads = std::env::var("TCH_XPU_THREADS")
-        .ok()
-        .and_then(|text| text.parse().ok());
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
-    tch::set_num_threads(threads.unwrap_or(cores));
     let xpu = Xpu::auto()?;
-    println!("device: {xpu}, {} threads", tch::get_num_threads());
+    println!("device: {xpu}, {} threads", support::match_threads());
     let mut bench = Bench {
         run: support::Run::start(),
         xpu: xpu.clone(),

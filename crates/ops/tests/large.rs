@@ -4,6 +4,7 @@
 use std::fs;
 use std::sync::Mutex;
 
+use tch_xpu::Xpu;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_ops::{self as ops, Pairs};
 
@@ -70,6 +71,16 @@ fn rows_past_4_gib_are_like_any_others() {
         let message = refusal.unwrap_err().to_string();
         assert!(message.contains("<= 2147483647"), "{message}");
     }
+}
+
+#[test]
+#[ignore = "needs 2 GiB of memory"]
+fn more_elements_than_one_launch_takes() {
+    let _turn = TURN.lock();
+    let mut x = ops::full([(1 << 31) + 101], 7, (Kind::Uint8, &Xpu::cpu().unwrap())).unwrap();
+    ops::add_scalar_(&mut x, 2).unwrap();
+    let (least, most) = x.aminmax(None, false);
+    assert_eq!([least, most].map(|x| x.int64_value(&[])), [9, 9]);
 }
 
 fn status_kib(field: &str) -> i64 {

@@ -15,8 +15,6 @@ mod elementwise;
 mod folds;
 #[cfg(feature = "random")]
 mod random;
-// Each family uses a part of it.
-#[cfg_attr(not(feature = "general"), allow(dead_code, unused_imports))]
 mod shared;
 
 #[cfg(feature = "arange")]

@@ -137,13 +137,3 @@ fn offsets_past_two_to_the_31() {
         assert_close(&ops::neg(&wide).unwrap(), &small.theirs.neg(), 0.0, "read");
     }
 }
-
-#[test]
-#[ignore = "it needs 2 GiB, and eight times that in checked mode"]
-fn more_elements_than_two_to_the_31() {
-    const COUNT: i64 = (1 << 31) + 101;
-    let mut x = ops::full([COUNT], 7, (Kind::Uint8, &xpu())).unwrap();
-    ops::add_scalar_(&mut x, 2).unwrap();
-    let (least, most) = download(&x).aminmax(None, false);
-    assert_eq!([least, most].map(|x| x.int64_value(&[])), [9, 9]);
-}
