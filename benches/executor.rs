@@ -11,10 +11,11 @@
 
 #[path = "../tests/support/mod.rs"]
 mod kernels;
+#[path = "support/memory.rs"]
+mod memory;
 mod support;
 
 use std::error::Error;
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -84,7 +85,8 @@ fn stream(run: &mut support::Run, xpu: &Xpu, name: &str, n: i64, scale: Scaling)
     group.finish();
     ratios(run, name);
 
-    let growth = peak_growth(|| Ok(scale(&checked, &x, &mut y, 1.5)?))?;
+    let (launched, growth) = memory::peak_growth(|| scale(&checked, &x, &mut y, 1.5))?;
+    launched?;
     run.record(&format!("checked_{name}_memory"), growth / (8 * n) as f64);
     Ok(())
 }
@@ -120,26 +122,6 @@ fn ratios(run: &support::Run, group: &str) {
     let quotient = |[ours, baseline]: [f64; 2]| ours / baseline;
     run.ratio(&format!("executor_{group}"), [&executor, &aten], quotient);
     run.ratio(&format!("checked_{group}"), [&checked, &executor], quotient);
-}
-
-/// By how many bytes `work` raises the resident memory, at its peak.
-fn peak_growth(work: impl FnOnce() -> Result) -> Result<f64> {
-    let peak = || -> Result<f64> {
-        let status = fs::read_to_string("/proc/self/status")?;
-        let mut words = status
-            .split_whitespace()
-            .skip_while(|word| *word != "VmHWM:");
-        Ok(1024.0
-            * words
-                .nth(1)
-                .ok_or("the system reports no VmHWM")?
-                .parse::<f64>()?)
-    };
-    // This brings the peak down to the present size.
-    fs::write("/proc/self/clear_refs", "5")?;
-    let before = peak()?;
-    work()?;
-    Ok(peak()? - before)
 }
 
 /// Each side starts from an empty cache, so ours compiles the executor's runtime too. They take

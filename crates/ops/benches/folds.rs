@@ -11,11 +11,12 @@
 //!
 //! Memory is measured only on the CPU executor, where the system counts it.
 
+#[path = "../../../benches/support/memory.rs"]
+mod memory;
 #[path = "../../../benches/support/mod.rs"]
 mod support;
 
 use std::error::Error;
-use std::fs;
 use std::time::Duration;
 
 use criterion::SamplingMode;
@@ -137,7 +138,8 @@ impl Bench {
             self.compare(&format!("{name}{suffix}"), &x, ours, torch);
             if self.xpu.kind() == XpuKind::CpuExecutor {
                 ours(&x).map(drop)?;
-                let bytes = peak_allocation(|| ours(&x))?;
+                let (result, bytes) = memory::peak_growth(|| ours(&x))?;
+                result.map(drop)?;
                 self.run.record(
                     &format!("{name}_memory{suffix}"),
                     bytes / (4 * count) as f64,
@@ -152,27 +154,4 @@ impl Bench {
         }
         Ok(())
     }
-}
-
-/// The most bytes that become resident while `work` runs and its result lives.
-fn peak_allocation(work: impl FnOnce() -> tch_xpu::Result<Tensor>) -> Result<f64> {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        unsafe extern "C" {
-            safe fn malloc_trim(keep: usize) -> i32;
-        }
-        // Else memory that the allocator has kept would be used again, and not counted.
-        malloc_trim(0);
-    }
-    let peak = || -> Result<f64> {
-        let status = fs::read_to_string("/proc/self/status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kibibytes = line
-            .ok_or("the system reports no VmHWM")?
-            .trim_end_matches("kB");
-        Ok(1024.0 * kibibytes.trim().parse::<f64>()?)
-    };
-    fs::write("/proc/self/clear_refs", "5")?;
-    let (before, _result) = (peak()?, work()?);
-    Ok(peak()? - before)
 }

@@ -1,7 +1,9 @@
 //! Offsets past 4 GiB, and attention's memory, on the CPU executor.
 #![cfg(target_os = "linux")]
 
-use std::fs;
+#[path = "../../../benches/support/memory.rs"]
+mod memory;
+
 use std::sync::Mutex;
 
 use tch_xpu::Xpu;
@@ -83,25 +85,17 @@ fn more_elements_than_one_launch_takes() {
     assert_eq!([least, most].map(|x| x.int64_value(&[])), [9, 9]);
 }
 
-fn status_kib(field: &str) -> i64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    line.unwrap().trim_end_matches("kB").trim().parse().unwrap()
-}
-
 #[test]
 fn attention_takes_no_memory_for_its_scores() {
     let _turn = TURN.lock();
     let added_kib = |length: i64| {
         let x = Tensor::randn([1, 1, length, 64], HALF);
-        fs::write("/proc/self/clear_refs", "5").unwrap();
-        let before = status_kib("VmRSS:");
-        let _result = ops::attention(&x, &x, &x, false, None).unwrap();
-        status_kib("VmHWM:") - before
+        let attend = || ops::attention(&x, &x, &x, false, None).unwrap();
+        memory::peak_growth(attend).unwrap().1 / 1024.0
     };
     // The first call loads the library and starts the threads.
     added_kib(1024);
     // The result is 1 MiB. The scores would be 128 MiB even in f16.
     let added = added_kib(8192);
-    assert!(added < 8 * 1024, "{added} KiB");
+    assert!(added < 8192.0, "{added} KiB");
 }
