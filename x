@@ -57,6 +57,7 @@ task_test() {
   elif [[ -n $own_libtorch ]]; then
     step "tests on the GPU"
     TCH_XPU_DEVICE=xpu "${test[@]}"
+    TCH_XPU_DEVICE=xpu "${test[@]}" --test=aten -- --ignored
   fi
   step "the operators in checked mode"
   TCH_XPU_DEVICE=cpu TCH_XPU_CHECK=1 "${test[@]}" "${ops[@]}"

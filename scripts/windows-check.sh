@@ -37,4 +37,4 @@ chmod +x "$stand_in"
 # Left out: crates whose build script compiles kernels, which cannot be cross-compiled.
 env {CC,CXX,AR}_"${target//-/_}=$stand_in" DOCS_RS=1 CARGO_ENCODED_RUSTFLAGS="${flags[*]}" \
   cargo clippy --locked --target $target --target-dir "$target_dir/windows" \
-  --package=tch-xpu{,-abi,-build,-cli,-python} --features tch/doc-only -- -D warnings
+  --package=tch-xpu{,-abi,-aten,-build,-cli,-python} --features tch/doc-only -- -D warnings
