@@ -12,7 +12,8 @@ fn machine_code(family: &str) -> Vec<Kernel> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("library");
     let built = families::kernels(family).targets(TARGETS).build_to(&path);
-    built.unwrap_or_else(|error| panic!("{error}"));
+    let warnings = built.unwrap_or_else(|error| panic!("{error}")).warnings;
+    assert!(warnings.is_empty(), "{family}: {warnings:?}");
     let kernels: Vec<Kernel> = Report::of_file(path).unwrap().kernels().cloned().collect();
     for target in TARGETS {
         assert!(

@@ -8,12 +8,12 @@ constexpr int run = 64;
 
 /// A weight of f16 or bf16, [n, k].
 template <class T> struct Dense {
-  static constexpr int step = run;
+  static constexpr int step = run, lanes = run;
   const T* values;
 
   /// Lanes that add up to the product of `x` and the weights of `row` from column `at` on.
-  ESIMD_INLINE simd<float, step> times(simd<float, step> x, int64_t row, int64_t at,
-                                       int64_t k) const {
+  ESIMD_INLINE simd<float, lanes> times(simd<float, step> x, int64_t row, int64_t at,
+                                        int64_t k) const {
     return x * load<step>(values + row * k + at, k - at);
   }
 };
@@ -22,14 +22,15 @@ template <class T> struct Dense {
 /// first 16 numbers q and whose high halves are the rest. A weight is (q - 8) * d.
 struct Q4_0 {
   static constexpr int weights = 32, words = 9, blocks = 8, step = blocks * weights;
+  static constexpr int lanes = weights;
   const uint16_t* values;
 
-  ESIMD_INLINE simd<float, weights> times(simd<float, step> x, int64_t row, int64_t at,
-                                          int64_t k) const {
+  ESIMD_INLINE simd<float, lanes> times(simd<float, step> x, int64_t row, int64_t at,
+                                        int64_t k) const {
     auto raw = load_raw<blocks * words>(values + (row * k + at) / weights * words,
                                         (k - at) / weights * words);
     const simd<float, blocks> scales = raw.bit_cast_view<f16>().select<blocks, words>(0).read();
-    simd<float, weights> products = 0;
+    simd<float, lanes> products = 0;
 #pragma unroll
     for (int block = 0; block < blocks; block++) {
       const simd<uint8_t, 16> packed =
@@ -48,23 +49,24 @@ struct Q4_0 {
 template <class T, class Weight>
 void dot_rows(const T* x, Weight weight, const T* bias, T* y, int64_t m, int64_t n, int64_t k,
               sycl::queue& queue) {
-  constexpr int outputs = 4;
+  constexpr int outputs = 4, lanes = Weight::lanes;
   const sycl::range<2> range(m, div_up(n, outputs));
   queue.parallel_for(range, [=](sycl::id<2> id) SYCL_ESIMD_KERNEL {
     const int64_t row = id[0], first = id[1] * outputs;
-    decltype(weight.times(0, 0, 0, 0)) products[outputs] = {0, 0, 0, 0};
+    simd<float, outputs * lanes> products = 0;
     for (int64_t at = 0; at < k; at += Weight::step) {
       const auto xs = load<Weight::step>(x + row * k + at, k - at);
 #pragma unroll
       for (int i = 0; i < outputs; i++)
-        products[i] += weight.times(xs, std::min(first + i, n - 1), at, k);
+        products.template select<lanes, 1>(i * lanes) +=
+            weight.times(xs, std::min(first + i, n - 1), at, k);
     }
     simd<float, outputs> sums = 0;
     if (bias)
       sums = load<outputs>(bias + first, n - first);
 #pragma unroll
     for (int i = 0; i < outputs; i++)
-      sums[i] += sum_of(products[i]);
+      sums[i] += sum_of(products.template select<lanes, 1>(i * lanes).read());
     store<outputs>(y + row * n + first, n - first, sums);
   });
 }
