@@ -42,3 +42,6 @@ once() {
     [[ -e $dir/.complete ]] || { rm -rf "$dir" && "$@" </dev/null >&2 && touch "$dir/.complete"; }
   ) 9>"$dir.lock"
 }
+
+# Prints the path of a program that creates conda environments, or fails.
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }

@@ -22,7 +22,7 @@ enter_conda_environment() {
   prefix=$cache/env-$(digest "$root/environment.yml")
   if [[ ! -e $prefix/.complete ]]; then
     local conda packages
-    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    conda=$(find_conda) ||
       die "none of micromamba, mamba and conda is on PATH. Install one of them: it brings icpx" \
         "and libtorch from conda-forge. With your own oneAPI and PyTorch, use cargo without ./x."
     # The three read such a file's channels differently, but agree on this command line.

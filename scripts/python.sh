@@ -42,7 +42,7 @@ provide_python_tools() {
 provide_newer_torch() {
   local list=$root/python/tests/newer-torch.txt dir conda packages
   dir=$cache/newer-torch-$(digest "$list")
-  conda=$(command -v micromamba || command -v mamba || command -v conda || echo false)
+  conda=$(find_conda || echo false)
   mapfile -t packages <"$list"
   if once "$dir" "$conda" create --yes --quiet --override-channels --channel conda-forge \
     --prefix "$dir" "${packages[@]}"; then

@@ -12,7 +12,7 @@ if [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
   # conda-forge has the standard library of each Rust release as a package of its own.
   version=$(rustc --version | cut -d' ' -f2)
   sysroot=$cache/rust-std-$target-$version
-  conda=$(command -v micromamba || command -v mamba || command -v conda || echo false)
+  conda=$(find_conda || echo false)
   if ! once "$sysroot" "$conda" create --yes --quiet --no-deps --override-channels \
     --channel conda-forge --prefix "$sysroot" "rust-std-$target=$version"; then
     unavailable "Rust $version's standard library for Windows cannot be had" \
