@@ -81,7 +81,15 @@ impl Jobs {
     pub fn acquire(&self) -> Slot<'_> {
         let shared = &*self.shared;
         let mut state = shared.lock();
-        if let Some(helper) = self.helper.as_ref().filter(|_| state.free == 0) {
+        // Only who asks for a token may take one: those in store were fetched for others.
+        if state.free > 0 {
+            state.free -= 1;
+            return Slot {
+                shared,
+                token: None,
+            };
+        }
+        if let Some(helper) = &self.helper {
             helper.request_token();
         }
         state.waiting += 1;
@@ -134,18 +142,25 @@ pub(crate) fn parallel<T: Sync, R: Send>(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Barrier;
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::time::Duration;
 
     use super::*;
 
-    /// The barrier opens only if `limit` slots are held together; the counter sees any more.
+    /// A round ends only when `limit` slots are held together; the counter sees any more.
     fn reaches_exactly(jobs: &Jobs, limit: usize) {
-        let (together, running) = (Barrier::new(limit), AtomicUsize::new(0));
+        let (arrivals, arrived) = (Mutex::new(0), Condvar::new());
+        let running = AtomicUsize::new(0);
         let seen = parallel(&vec![(); limit * 8], |()| {
             let _slot = jobs.acquire();
             let now = running.fetch_add(1, SeqCst) + 1;
-            together.wait();
+            let mut count = arrivals.lock().unwrap();
+            *count += 1;
+            let round = usize::next_multiple_of(*count, limit);
+            arrived.notify_all();
+            let patience = Duration::from_secs(30);
+            let waited = arrived.wait_timeout_while(count, patience, |count| *count < round);
+            assert!(!waited.unwrap().1.timed_out(), "a slot was left unused");
             running.fetch_sub(1, SeqCst);
             Ok(now)
         });
@@ -162,5 +177,19 @@ mod tests {
         let client = Client::new(2).unwrap();
         reaches_exactly(&Jobs::with(Some(client.clone()), 64), 3);
         assert_eq!(client.available().unwrap(), 2);
+    }
+
+    #[test]
+    fn a_newcomer_leaves_the_token_that_came_for_a_waiter() {
+        let client = Client::new(1).unwrap();
+        let jobs = Jobs::with(Some(client.clone()), 64);
+        // The moment between a token's arrival and its waiter's waking.
+        jobs.shared.lock().waiting = 1;
+        jobs.shared.lock().tokens.push(client.acquire().unwrap());
+        let _slot = jobs.acquire();
+        let state = jobs.shared.lock();
+        let left = (state.free, state.tokens.len());
+        drop(state);
+        assert_eq!(left, (0, 1));
     }
 }
