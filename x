@@ -42,7 +42,9 @@ task_test() {
   task_lint
   provide_rig
   step "tests on the CPU executor"
-  local test=(cargo test --locked --workspace --all-features)
+  # A suite that hangs fails, and its last lines name the test.
+  local limit='target."cfg(all())".runner=["timeout","--foreground","--verbose","20m"]'
+  local test=(cargo test --locked --workspace --all-features --config "$limit")
   local ops=(--test={transformer,maps,folds})
   TCH_XPU_DEVICE=cpu "${test[@]}"
   TCH_XPU_DEVICE=cpu "${test[@]}" --test=large -- --ignored
