@@ -60,6 +60,14 @@ struct Arguments<'a> {
     operands: ArrayVec<Operand, MAX_PARAMS>,
 }
 
+/// Why [`Arguments::gather`] refused.
+#[derive(Clone, Copy)]
+enum Misfit {
+    Count,
+    /// The argument at this position is an output, and is not `&mut`.
+    NotMutable(usize),
+}
+
 impl<'a> Arguments<'a> {
     #[inline]
     fn new() -> Self {
@@ -69,16 +77,16 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Describes the arguments. `false` if their number is wrong, or an output is not `&mut`.
+    /// Describes the arguments.
     #[inline]
-    fn gather(&mut self, shape: Shape, args: &'a [Arg<'_>]) -> bool {
+    fn gather(&mut self, shape: Shape, args: &'a [Arg<'_>]) -> Result<(), Misfit> {
         if args.len() != shape.count {
-            return false;
+            return Err(Misfit::Count);
         }
         for (index, arg) in args.iter().enumerate() {
             let writes = shape.written >> index & 1 == 1;
             let tensor: &Tensor = match *arg {
-                Arg::Read(_) if writes => return false,
+                Arg::Read(_) if writes => return Err(Misfit::NotMutable(index)),
                 Arg::Read(tensor) => tensor,
                 Arg::Write(ref tensor) => tensor,
                 Arg::Absent => {
@@ -105,7 +113,7 @@ impl<'a> Arguments<'a> {
                 writes,
             });
         }
-        true
+        Ok(())
     }
 }
 
@@ -143,8 +151,8 @@ impl Kernel {
     pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
         let mut arguments = Arguments::new();
         let mut words = Words::new();
-        if !arguments.gather(self.passed, args) {
-            return Err(self.misfit(self.signature.passed(), args));
+        if let Err(why) = arguments.gather(self.passed, args) {
+            return Err(self.misfit(why, self.signature.passed(), args.len()));
         }
         match self
             .signature
@@ -192,8 +200,8 @@ impl Kernel {
         let mut arguments = Arguments::new();
         let mut words = Words::new();
         let params = self.signature.passed_unchecked();
-        if !arguments.gather(Shape::of(params.clone()), args) {
-            return Err(self.misfit(params, args));
+        if let Err(why) = arguments.gather(Shape::of(params.clone()), args) {
+            return Err(self.misfit(why, params, args.len()));
         }
         self.signature
             .encode_unchecked(&arguments.values, &mut words)?;
@@ -201,21 +209,23 @@ impl Kernel {
         unsafe { self.submit(&words, &arguments.operands) }
     }
 
-    /// Why [`Arguments::gather`] refused.
+    /// The error for `count` arguments that do not fit `params`.
     #[cold]
     fn misfit<'a>(
         &self,
-        params: impl Iterator<Item = &'a Param> + Clone,
-        args: &[Arg<'_>],
+        why: Misfit,
+        mut params: impl Iterator<Item = &'a Param> + Clone,
+        count: usize,
     ) -> Error {
-        if let Err(error) = self.signature.require_count(params.clone(), args.len()) {
-            return error.into();
+        match why {
+            Misfit::Count => (self.signature.require_count(params, count))
+                .expect_err("`gather` has counted them")
+                .into(),
+            Misfit::NotMutable(index) => {
+                let param = params.nth(index).expect("`gather` has counted them");
+                ArgumentError::new(&self.signature, param, "`&mut Tensor`", "`&Tensor`").into()
+            }
         }
-        let written = Shape::of(params.clone()).written;
-        let is_misfit = |index| written >> index & 1 == 1 && matches!(args[index], Arg::Read(_));
-        let (_, param) = (params.enumerate().find(|(index, _)| is_misfit(*index)))
-            .expect("`gather` refuses nothing else");
-        ArgumentError::new(&self.signature, param, "`&mut Tensor`", "`&Tensor`").into()
     }
 
     /// # Safety
