@@ -2,7 +2,6 @@
 
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, thread};
 
 use tch_xpu::tch::Tensor;
@@ -15,25 +14,20 @@ use crate::{Turn, counted, shifted, values};
 fn threads_call_while_kernels_come_and_go() {
     let turn = &mut Turn::take();
     turn.register("floor", shifted(10.));
-    let done = AtomicBool::new(false);
     let counts = counted("aten::floor", || {
         thread::scope(|scope| {
-            scope.spawn(|| {
-                while !done.load(Relaxed) {
-                    let registration = register("floor", shifted(20.)).unwrap();
-                    thread::yield_now();
-                    registration.unregister();
-                }
-            });
             let callers = [0., 1., 2., 3.].map(|value| {
                 let x = turn.on(&[value]);
                 scope.spawn(move || {
                     (0..50).all(|_| [10., 20.].contains(&(values(&x.floor())[0] - value)))
                 })
             });
-            let outcomes = callers.map(|caller| caller.join().ok());
-            done.store(true, Relaxed);
-            assert_eq!(outcomes, [Some(true); 4]);
+            while !callers.iter().all(|caller| caller.is_finished()) {
+                let registration = register("floor", shifted(20.)).unwrap();
+                thread::yield_now();
+                registration.unregister();
+            }
+            assert_eq!(callers.map(|caller| caller.join().ok()), [Some(true); 4]);
         });
     });
     assert_eq!(counts, [200, 0, 0]);
