@@ -1,10 +1,9 @@
 //! The embedded kernel libraries, each loaded for a device at its first use there.
 
-use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use tch_xpu::tch::Kind;
-use tch_xpu::{Error, Kernel, Library, Result, Xpu};
+use tch_xpu::{Error, Kernel, Library, Result, Signature, Xpu};
 
 /// The [`Family`] that the build script made of the folder `kernels/<name>`; the name in capitals.
 macro_rules! family {
@@ -20,8 +19,8 @@ macro_rules! family {
 }
 pub(crate) use family;
 
-/// A device's kernels by name. Like their library, they stay for good.
-type Kernels = &'static HashMap<String, Kernel>;
+/// A device's kernels, which are few. Like their library, they stay for good.
+type Kernels = &'static [Kernel];
 
 /// A library of described dispatchers. Their signatures come from its manifest, so each is written
 /// once, beside its code.
@@ -45,7 +44,8 @@ impl Family {
     /// The dispatcher `name` on `xpu`.
     pub(crate) fn kernel(&self, xpu: &Xpu, name: &str) -> Result<&'static Kernel> {
         let missing = || Error::invalid(name, format!("the library {} lacks it", self.name));
-        self.on(xpu)?.get(name).ok_or_else(missing)
+        let is_it = |kernel: &&Kernel| kernel.signature().name() == name;
+        self.on(xpu)?.iter().find(is_it).ok_or_else(missing)
     }
 
     /// The dispatcher `{name}_{kind}`, such as `gelu_f16`. If there is none for `kind`, `op`'s
@@ -58,7 +58,12 @@ impl Family {
         kind: Kind,
     ) -> Result<&'static Kernel> {
         let kernels = self.on(xpu)?;
-        let find = |suffix: &str| kernels.get(&format!("{name}_{suffix}"));
+        let find = |suffix: &str| {
+            let is_it = |kernel: &&Kernel| {
+                kernel.signature().name().rsplit_once('_') == Some((name, suffix))
+            };
+            kernels.iter().find(is_it)
+        };
         let suffix = SUFFIXES.iter().find(|(known, _)| *known == kind);
         suffix.and_then(|(_, suffix)| find(suffix)).ok_or_else(|| {
             let kinds = SUFFIXES.iter().filter(|(_, suffix)| find(suffix).is_some());
@@ -74,13 +79,10 @@ impl Family {
         }
         // SAFETY: the condition of `new`.
         let library = unsafe { Library::from_bytes(xpu, self.name, self.bytes) }?;
-        let mut kernels = HashMap::new();
-        for signature in library.manifest() {
-            // SAFETY: the condition of `new`.
-            let kernel = unsafe { library.kernel(&signature.to_string()) }?;
-            kernels.insert(signature.name().to_owned(), kernel);
-        }
-        let kernels = Box::leak(Box::new(kernels));
+        // SAFETY: the condition of `new`.
+        let kernel = |signature: &Signature| unsafe { library.kernel(&signature.to_string()) };
+        let kernels: Result<Vec<_>> = library.manifest().iter().map(kernel).collect();
+        let kernels: Kernels = kernels?.leak();
         loaded.push((xpu.clone(), kernels));
         Ok(kernels)
     }
