@@ -19,6 +19,7 @@ mod aten;
 mod autograd;
 mod family;
 mod general;
+mod probe;
 mod transformer;
 
 #[cfg(feature = "aten")]

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons, `where`, fills and copies. Each form writes its tensor directly.
 
 use tch_xpu::tch::Tensor;
-use tch_xpu::{Placement, Result, Xpu, XpuTensor};
+use tch_xpu::{Result, XpuTensor};
 use tch_xpu_aten::{Call, Operand};
 
 use super::table::{Outcome, Table, decline_unless, resize, scalar};
@@ -99,7 +99,10 @@ fn writing(table: &mut Table, name: &str, names: &'static [&str], op: Choose) ->
             return Ok(op.apply_out(&mut call.arg("self")?, &inputs)?);
         }
         let mut out: Tensor = call.arg("out")?;
-        let (shape, _) = op.result(&inputs)?;
+        let (shape, kind) = op.result(&inputs)?;
+        // torch converts no result of these.
+        let is_strict = matches!(op, Op::Neg | Op::Abs | Op::Relu | Op::Where);
+        decline_unless(!is_strict || out.kind() == kind)?;
         if out.size() != shape {
             // An empty input may be `out` itself, which must then keep its shape.
             let is_empty = |input: &Input<'_>| matches!(input, Input::Tensor(x) if x.numel() == 0);
@@ -111,15 +114,7 @@ fn writing(table: &mut Table, name: &str, names: &'static [&str], op: Choose) ->
 }
 
 fn operands(call: &Call<'_>, names: &[&str]) -> Outcome<Vec<Operand>> {
-    let operand = |name: &&str| {
-        let operand = call.arg(name)?;
-        // A 0-d CPU operand opens the CPU executor, whose runtime a machine with a GPU may lack.
-        if let Operand::Tensor(tensor) = &operand {
-            decline_unless(tensor.placement()? != Placement::Cpu || Xpu::cpu().is_ok())?;
-        }
-        Ok(operand)
-    };
-    names.iter().map(operand).collect()
+    names.iter().map(|name| Ok(call.arg(name)?)).collect()
 }
 
 fn inputs(operands: &[Operand]) -> Vec<Input<'_>> {

@@ -1,73 +1,65 @@
-//! The operators that take an index or a mask.
+//! The operators that take an index or a mask. Their in-place forms write `self` directly.
 
+use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
-use tch_xpu::{Error, Result};
-use tch_xpu_aten::{Call, Scalar, Stop};
+use tch_xpu_aten::{Call, Scalar};
 
 use super::table::{Outcome, Table, decline_unless, scalar};
+use crate::general::{Along, Combine, Update};
 
 pub(super) fn add_to(table: &mut Table) -> Result<()> {
     table.add_forms(&["index_select", "index_select.out"], |call| {
-        indexed(call, crate::index_select)
+        Ok(along(call)?.select()?)
     })?;
-    table.add_forms(&["gather", "gather.out"], |call| {
-        let sparse_grad = call.arg("sparse_grad")?;
-        indexed(call, |x, dim, index| {
-            crate::gather(x, dim, index, sparse_grad)
-        })
+    table.add_forms(&["gather", "gather.out"], |call| Ok(along(call)?.gather()?))?;
+
+    let names = ["scatter.src", "scatter_.src", "scatter.src_out"];
+    add_update(table, names, "src", |source| {
+        Update::Elements(Combine::Replace, source)
     })?;
-    table.add_forms(
-        &["scatter.src", "scatter_.src", "scatter.src_out"],
-        |call| {
-            let source = call.arg("src")?;
-            indexed(call, |x, dim, index| crate::scatter(x, dim, index, &source))
-        },
-    )?;
-    table.add_forms(
-        &["scatter.value", "scatter_.value", "scatter.value_out"],
-        |call| {
-            let value = scalar(call.arg("value")?);
-            indexed(call, |x, dim, index| {
-                crate::scatter_value(x, dim, index, value)
-            })
-        },
-    )?;
-    table.add_forms(
-        &["scatter_add", "scatter_add_", "scatter_add.out"],
-        |call| {
-            let source = call.arg("src")?;
-            indexed(call, |x, dim, index| {
-                crate::scatter_add(x, dim, index, &source)
-            })
-        },
-    )?;
-    table.add_forms(&["index_add", "index_add_", "index_add.out"], |call| {
-        decline_unless(call.arg::<Scalar>("alpha")? == Scalar::Int(1))?;
-        let source = call.arg("source")?;
-        indexed(call, |x, dim, index| {
-            crate::index_add(x, dim, index, &source)
-        })
+    let names = ["scatter_add", "scatter_add_", "scatter_add.out"];
+    add_update(table, names, "src", |source| {
+        Update::Elements(Combine::Add, source)
     })?;
-    table.add_forms(&["masked_fill.Scalar", "masked_fill_.Scalar"], |call| {
-        let value = scalar(call.arg("value")?);
-        Ok(crate::masked_fill(
-            &call.arg("self")?,
-            &call.arg("mask")?,
-            value,
-        )?)
+    let names = ["index_add", "index_add_", "index_add.out"];
+    add_update(table, names, "source", |source| {
+        Update::Slices(Combine::Add, source)
+    })?;
+
+    table.add_forms(&["scatter.value", "scatter.value_out"], |call| {
+        Ok(along(call)?.updated(Update::Number(scalar(call.arg("value")?)))?)
+    })?;
+    table.add("scatter_.value", |call| {
+        Ok(along(call)?.update(Update::Number(scalar(call.arg("value")?)))?)
+    })?;
+
+    table.add("masked_fill.Scalar", |call| {
+        let (mask, value) = (call.arg("mask")?, scalar(call.arg("value")?));
+        Ok(crate::masked_fill(&call.arg("self")?, &mask, value)?)
+    })?;
+    table.add("masked_fill_.Scalar", |call| {
+        let (mask, value) = (call.arg("mask")?, scalar(call.arg("value")?));
+        Ok(crate::masked_fill_(&mut call.arg("self")?, &mask, value)?)
     })
 }
 
-/// Calls `function` on `self`, `dim` and `index`. An index out of range is not declined, since
-/// PyTorch's kernel would end the process with a device assert.
-fn indexed<T>(
-    call: &Call<'_>,
-    function: impl FnOnce(&Tensor, i64, &Tensor) -> Result<T>,
-) -> Outcome<T> {
-    match function(&call.arg("self")?, call.arg("dim")?, &call.arg("index")?) {
-        Err(Error::Invalid { message, .. }) if message.starts_with("index out of range") => {
-            Err(Stop::Fail(message).into())
-        }
-        result => Ok(result?),
-    }
+fn along<'a>(call: &'a Call<'_>) -> Outcome<Along<'a>> {
+    decline_unless(!call.has("alpha") || call.arg::<Scalar>("alpha")? == Scalar::Int(1))?;
+    let (x, dim, index) = (call.arg("self")?, call.arg("dim")?, call.arg("index")?);
+    Ok(Along::new(call.operator(), &x, dim, &index)?)
+}
+
+/// Adds the forms of an operator whose update is made of the argument `source`.
+fn add_update(
+    table: &mut Table,
+    [new, in_place, out]: [&str; 3],
+    source: &'static str,
+    update: fn(&Tensor) -> Update<'_>,
+) -> Result<()> {
+    table.add_forms(&[new, out], move |call| {
+        Ok(along(call)?.updated(update(&call.arg(source)?))?)
+    })?;
+    table.add(in_place, move |call| {
+        Ok(along(call)?.update(update(&call.arg(source)?))?)
+    })
 }

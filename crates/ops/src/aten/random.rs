@@ -1,7 +1,6 @@
 //! Random fills, in which `rand_like`, `randn_like`, `randint_like` and `bernoulli` end.
 
 use tch_xpu::Result;
-use tch_xpu::tch::Tensor;
 use tch_xpu_aten::{self as aten, Call};
 
 use super::table::{Outcome, Table, decline, decline_unless};
@@ -20,10 +19,7 @@ pub(super) fn add_to(table: &mut Table) -> Result<()> {
         Ok(generator(call)?.bernoulli_float_(&mut call.arg("self")?, call.arg("p")?)?)
     })?;
     table.add("bernoulli_.Tensor", |call| {
-        let (mut x, p): (Tensor, Tensor) = (call.arg("self")?, call.arg("p")?);
-        // A bad probability is found only once `x` is written, and PyTorch must still see it then.
-        decline_unless(x.numel() == 0 || x.data_ptr() != p.data_ptr())?;
-        Ok(generator(call)?.bernoulli_(&mut x, &p)?)
+        Ok(generator(call)?.bernoulli_each(&mut call.arg("self")?, &call.arg("p")?)?)
     })?;
     table.add("random_.to", |call| {
         Ok(generator(call)?.random_from_(&mut call.arg("self")?, 0, call.arg("to")?)?)

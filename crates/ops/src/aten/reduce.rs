@@ -7,19 +7,17 @@ use tch_xpu_aten::{self as aten, Call};
 use super::table::{Outcome, Table, scalar};
 use crate::Scalar;
 
+type AnyDims = Option<Vec<i64>>;
+type Spread = fn(&Tensor, AnyDims, Scalar, bool) -> Result<Tensor>;
+
 pub(super) fn add_to(table: &mut Table) -> Result<()> {
     table.add_forms(&["sum.dim_IntList", "sum.IntList_out"], |call| {
-        let (x, dims, keepdim) = over::<Option<Vec<i64>>>(call)?;
-        Ok(crate::sum_dim_intlist(
-            &x,
-            dims.as_deref(),
-            keepdim,
-            dtype(call)?,
-        )?)
+        let (x, dims, keepdim) = over::<AnyDims>(call)?;
+        Ok(crate::sum_dim_intlist(&x, dims, keepdim, dtype(call)?)?)
     })?;
     table.add_forms(&["mean.dim", "mean.out"], |call| {
-        let (x, dims, keepdim) = over::<Option<Vec<i64>>>(call)?;
-        Ok(crate::mean_dim(&x, dims.as_deref(), keepdim, dtype(call)?)?)
+        let (x, dims, keepdim) = over::<AnyDims>(call)?;
+        Ok(crate::mean_dim(&x, dims, keepdim, dtype(call)?)?)
     })?;
     table.add("prod", |call| {
         Ok(crate::prod(&call.arg("self")?, dtype(call)?)?)
@@ -28,24 +26,24 @@ pub(super) fn add_to(table: &mut Table) -> Result<()> {
         let (x, dim, keepdim) = over::<i64>(call)?;
         Ok(crate::prod_dim_int(&x, dim, keepdim, dtype(call)?)?)
     })?;
-    table.add_forms(&["var.correction", "var.correction_out"], |call| {
-        let (x, dims, keepdim) = over::<Option<Vec<i64>>>(call)?;
-        Ok(crate::var_correction(
-            &x,
-            dims.as_deref(),
-            correction(call)?,
-            keepdim,
-        )?)
-    })?;
-    table.add_forms(&["std.correction", "std.correction_out"], |call| {
-        let (x, dims, keepdim) = over::<Option<Vec<i64>>>(call)?;
-        Ok(crate::std_correction(
-            &x,
-            dims.as_deref(),
-            correction(call)?,
-            keepdim,
-        )?)
-    })?;
+    let spreads: [(_, Spread); 2] = [
+        (
+            ["var.correction", "var.correction_out"],
+            crate::var_correction,
+        ),
+        (
+            ["std.correction", "std.correction_out"],
+            crate::std_correction,
+        ),
+    ];
+    for (names, function) in spreads {
+        table.add_forms(&names, move |call| {
+            let (x, dims, keepdim) = over(call)?;
+            let correction: Option<aten::Scalar> = call.arg("correction")?;
+            let correction = correction.map_or(Scalar::Int(1), scalar);
+            Ok(function(&x, dims, correction, keepdim)?)
+        })?;
+    }
 
     table.add_forms(&["max", "max.unary_out"], |call| {
         Ok(crate::max(&call.arg("self")?)?)
@@ -60,22 +58,14 @@ pub(super) fn add_to(table: &mut Table) -> Result<()> {
         Ok(crate::all(&call.arg("self")?)?)
     })?;
 
-    along::<Vec<i64>>(table, ["amax", "amax.out"], |x, dims, keep| {
-        crate::amax(x, dims, keep)
-    })?;
-    along::<Vec<i64>>(table, ["amin", "amin.out"], |x, dims, keep| {
-        crate::amin(x, dims, keep)
-    })?;
+    along::<Vec<i64>>(table, ["amax", "amax.out"], crate::amax)?;
+    along::<Vec<i64>>(table, ["amin", "amin.out"], crate::amin)?;
     along::<Option<i64>>(table, ["argmax", "argmax.out"], crate::argmax)?;
     along::<Option<i64>>(table, ["argmin", "argmin.out"], crate::argmin)?;
     along(table, ["any.dim", "any.out"], crate::any_dim)?;
     along(table, ["all.dim", "all.out"], crate::all_dim)?;
-    along::<Option<Vec<i64>>>(table, ["any.dims", "any.dims_out"], |x, dims, keep| {
-        crate::any_dims(x, dims.as_deref(), keep)
-    })?;
-    along::<Option<Vec<i64>>>(table, ["all.dims", "all.dims_out"], |x, dims, keep| {
-        crate::all_dims(x, dims.as_deref(), keep)
-    })
+    along::<AnyDims>(table, ["any.dims", "any.dims_out"], crate::any_dims)?;
+    along::<AnyDims>(table, ["all.dims", "all.dims_out"], crate::all_dims)
 }
 
 /// Adds an operator whose arguments are `self`, `dim` and `keepdim`.
@@ -96,9 +86,4 @@ fn over<Dim: aten::Argument>(call: &Call<'_>) -> Outcome<(Tensor, Dim, bool)> {
 
 fn dtype(call: &Call<'_>) -> Outcome<Option<Kind>> {
     Ok(call.arg("dtype")?)
-}
-
-fn correction(call: &Call<'_>) -> Outcome<Scalar> {
-    let correction: Option<aten::Scalar> = call.arg("correction")?;
-    Ok(correction.map_or(Scalar::Int(1), scalar))
 }

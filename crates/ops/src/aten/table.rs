@@ -5,6 +5,7 @@ use tch_xpu::{Error, Result, XpuTensor};
 use tch_xpu_aten::{self as aten, Call, Registration, Results, Stop};
 
 use crate::Scalar;
+use crate::general::Failure;
 
 /// A [`Stop`] for which `?` turns a function's refusal into a decline. PyTorch then computes what
 /// the function does not cover, or gives its own error for what is wrong.
@@ -23,6 +24,16 @@ impl From<Error> for Exit {
         match error {
             Error::Invalid { .. } => Self(Stop::Decline),
             other => Self(other.into()),
+        }
+    }
+}
+
+/// A value out of range is not declined: PyTorch's kernel would end the process with a device assert.
+impl From<Failure> for Exit {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::OutOfRange(Error::Invalid { message, .. }) => Self(Stop::Fail(message)),
+            other => Error::from(other).into(),
         }
     }
 }

@@ -28,7 +28,7 @@ pub fn cat<T: Borrow<Tensor>>(tensors: &[T], dim: i64) -> Result<Tensor> {
     let inputs = inputs("cat", tensors)?;
     join(
         "cat",
-        LIB.kernel(&inputs[0].xpu, "cat")?,
+        LIB.kernel(&inputs[0].xpu()?, "cat")?,
         &inputs,
         dim,
         None,
@@ -69,7 +69,7 @@ fn inputs<T: Borrow<Tensor>>(op: &str, tensors: &[T]) -> Result<Vec<Strided>> {
     }
     inputs
         .iter()
-        .try_for_each(|x| x.require_on(op, &first.xpu))?;
+        .try_for_each(|x| x.require_on(op, first.placement))?;
     Ok(inputs)
 }
 
@@ -105,7 +105,7 @@ fn join(
 ) -> Result<Tensor> {
     let (shape, dim) = joined_shape(op, inputs, dim)?;
     let common = inputs.iter().map(|x| x.kind).fold(Kind::Bool, promote);
-    let (tensor, out) = Strided::empty(op, &inputs[0].xpu, &shape, kind.unwrap_or(common))?;
+    let (tensor, out) = Strided::empty(op, &inputs[0].xpu()?, &shape, kind.unwrap_or(common))?;
 
     let (mut parts, mut sources) = (Vec::new(), Vec::new());
     let (mut place, mut offset) = (out.clone(), 0);

@@ -33,3 +33,6 @@ pub use folds::*;
 #[cfg(feature = "random")]
 pub use random::*;
 pub use shared::{Custom, Input, Scalar};
+
+#[cfg(feature = "aten")]
+pub(crate) use shared::Failure;

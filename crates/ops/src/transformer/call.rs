@@ -5,6 +5,7 @@ use tch_xpu::{Arg, Error, Result, Xpu, XpuTensor};
 
 use crate::autograd::refuse_tracked;
 use crate::family::Family;
+use crate::probe::require_strided;
 
 /// One call of a function, on the device and in the kind of its first tensor.
 pub(super) struct Call {
@@ -23,10 +24,7 @@ impl Call {
         others: &[Option<&Tensor>],
     ) -> Result<Self> {
         for tensor in others.iter().flatten().chain([&first]) {
-            if !tensor.defined() || tensor.f_as_strided([0], [1], None).is_err() {
-                let message = "wanted a strided tensor, found an undefined or sparse one";
-                return Err(Error::invalid(name, message));
-            }
+            require_strided(name, tensor)?;
             refuse_tracked(name, tensor)?;
         }
         Ok(Self {

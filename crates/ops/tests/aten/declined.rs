@@ -87,25 +87,28 @@ fn mistakes_give_the_errors_of_pytorch() {
 /// On a GPU, PyTorch's kernel would end the process with a device assert.
 #[test]
 #[ignore = "needs an XPU device: the rig or a GPU"]
-fn an_index_out_of_range_is_an_error_of_ours() {
+fn a_value_out_of_range_is_an_error_of_ours() {
     let turn = Turn::take();
     let (x, index) = (
-        turn.on(&randn(&[3])),
+        turn.on(&Tensor::from_slice(&[0.5_f32, 2.0, 0.25])),
         turn.on(&Tensor::from_slice(&[1_i64, 77])),
     );
-    let before = x.to(Device::Cpu);
+    let (before, own) = (x.to(Device::Cpu), || x.shallow_clone());
     let (results, trace) = turn.trace(|| {
+        let ones = x.narrow(0, 0, 2).ones_like();
         [
-            x.f_index_select(0, &index),
-            x.f_gather(0, &index, false),
-            x.shallow_clone().f_scatter_(0, &index, &x.ones_like()),
-            x.shallow_clone()
-                .f_index_add_(0, &index, &x.narrow(0, 0, 2).ones_like()),
+            (x.f_index_select(0, &index), "found 77"),
+            (x.f_gather(0, &index, false), "found 77"),
+            (own().f_scatter_(0, &index, &ones), "found 77"),
+            (own().f_index_add_(0, &index, &ones), "found 77"),
+            (x.narrow(0, 0, 0).f_gather(0, &index, false), "size is 0"),
+            (x.f_bernoulli(), "probabilities from 0 to 1"),
+            (own().f_bernoulli_(&x), "probabilities from 0 to 1"),
         ]
     });
-    for result in results {
+    for (result, words) in results {
         let error = result.unwrap_err().to_string();
-        assert!(error.contains("found 77"), "{error}");
+        assert!(error.contains(words), "wanted {words:?} in: {error}");
     }
     trace.assert_only_foreign(&[]);
     assert_close("x", &x, &before);

@@ -5,6 +5,7 @@
 mod fallbacks;
 
 mod declined;
+mod host;
 mod model;
 mod operators;
 mod random;

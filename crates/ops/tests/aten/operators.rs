@@ -2,6 +2,7 @@
 //! shapes and values; these show that every argument gets to the right place.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tch_xpu::tch::{Kind, Tensor};
 
@@ -19,6 +20,8 @@ struct Inputs {
     grid: Tensor,
     /// `[7]`, below 7 and with repeats.
     picks: Tensor,
+    /// The kind of every `out`, in place of that of the result.
+    out_kind: Option<Kind>,
 }
 
 impl Inputs {
@@ -33,6 +36,7 @@ impl Inputs {
             mask: randn(&[7]).gt(0),
             grid: randn(&[5, 7]).argsort(1, false).narrow(1, 0, 3),
             picks: Tensor::from_slice(&[6_i64, 0, 2, 2, 5, 0, 1]),
+            out_kind: None,
         }
     }
 
@@ -53,12 +57,14 @@ impl Inputs {
             mask,
             grid,
             picks,
+            out_kind: self.out_kind,
         }
     }
 
     /// Runs an `out=` form on a tensor that is empty, and has the kind of `like`.
     fn out(&self, like: &Tensor, form: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
         let out = like.flatten(0, -1).narrow(0, 0, 0).empty_like();
+        let out = out.to_kind(self.out_kind.unwrap_or(like.kind()));
         assert_eq!(form(&out).data_ptr(), out.data_ptr());
         out
     }
@@ -181,6 +187,7 @@ const CASES: &[&[Case]] = &[
     ],
 
     forms!(i, x, x, index_select "index_select", , index_select_out "index_select.out", (1, &i.picks)),
+    &[("index_select", |i| Tensor::embedding(&i.z.tr(), &i.grid, -1, false, false))],
     forms!(i, x, x, gather "gather", , gather_out "gather.out", (1, &i.grid, false)),
     forms!(i, x, x, scatter "scatter.src", scatter_ "scatter_.src", scatter_src_out "scatter.src_out", (1, &i.grid, &i.z)),
     forms!(i, x, x, scatter_value "scatter.value", scatter_value_ "scatter_.value", scatter_value_out "scatter.value_out", (1, &i.grid, 9)),
@@ -215,6 +222,43 @@ fn every_registered_operator_matches_the_cpu() {
     let tested: BTreeSet<_> = tested.map(|name| format!("aten::{name}")).collect();
     let registered = tch_xpu_ops::registered().into_keys().map(String::from);
     assert_eq!(tested, registered.collect());
+}
+
+/// Whoever computes these, they give what the CPU gives, or are refused as there.
+#[test]
+#[ignore = "needs an XPU device: the rig or a GPU"]
+fn integers_bools_and_outs_of_another_kind_match_the_cpu() {
+    let turn = Turn::take();
+    for (kind, out_kind) in [
+        (Kind::Int, None),
+        (Kind::Uint8, None),
+        (Kind::Bool, None),
+        (Kind::Float, Some(Kind::Half)),
+        (Kind::Int, Some(Kind::Float)),
+    ] {
+        let inputs = Inputs {
+            out_kind,
+            ..Inputs::new(kind)
+        };
+        for &(name, case) in CASES.concat().iter() {
+            let applies = match out_kind {
+                // As integers, `z` has ties, of which torch's `topk` may take any.
+                None => !name.starts_with("topk"),
+                // For `any.dims_out`, the rig's own kernel takes more kinds than the CPU's.
+                Some(_) => name.ends_with("out") && !name.ends_with(".dims_out"),
+            };
+            if !applies {
+                continue;
+            }
+            let run = |inputs| catch_unwind(AssertUnwindSafe(|| case(&inputs))).ok();
+            let wanted = run(inputs.map(|tensor| tensor * tensor.ones_like()));
+            let what = format!("{name} on {kind:?} into {out_kind:?}");
+            match (run(inputs.map(|tensor| turn.on(tensor))), wanted) {
+                (Some(found), Some(wanted)) => assert_close(&what, &found, &wanted),
+                (found, wanted) => assert_eq!(found.is_some(), wanted.is_some(), "{what}"),
+            }
+        }
+    }
 }
 
 #[test]

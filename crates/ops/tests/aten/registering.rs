@@ -39,7 +39,8 @@ tch_xpu::kernels! {
 fn a_users_own_kernel_comes_first_and_ours_takes_the_rest() {
     let turn = Turn::take();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels/described.cpp");
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(libloading::library_filename("mine"));
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join(libloading::library_filename("mine"));
     let target = if turn.xpu.kind() == XpuKind::Gpu {
         "spirv"
     } else {

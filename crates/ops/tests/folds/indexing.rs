@@ -216,6 +216,86 @@ fn index_add() {
     });
 }
 
+/// Asserts that a write to the tensor of `case` leaves its storage as ATen's `wanted` result would.
+#[track_caller]
+fn assert_in_place(
+    case: &Case,
+    ours: impl Fn(&mut Tensor) -> tch_xpu::Result<()>,
+    wanted: impl Fn(&Tensor) -> Result<Tensor, tch_xpu::tch::TchError>,
+) {
+    let mut x = summable(&case.x, None);
+    let outcome = ours(&mut x.ours);
+    if case.x.repeats() && x.theirs.numel() != 0 {
+        assert_refused(outcome, "elements lie apart");
+    } else if x.theirs.numel() != 0 {
+        outcome.unwrap();
+        let wanted = wanted(&x.theirs).unwrap();
+        x.theirs.copy_(&wanted);
+    }
+    assert_close(&x.storages[0], &x.storages[1], 0.0, case);
+}
+
+#[test]
+fn in_place_on_any_strides() {
+    for_all(100, any_elements(), |case| {
+        let (dim, index, source) = (case.dim, case.index(), case.source.make(Tame));
+        assert_in_place(
+            &case,
+            |x| ops::scatter_(x, dim, &index.ours, &source.ours),
+            |x| x.f_scatter(dim, &index.theirs, &source.theirs),
+        );
+        assert_in_place(
+            &case,
+            |x| ops::scatter_value_(x, dim, &index.ours, 7),
+            |x| x.f_scatter_value(dim, &index.theirs, 7),
+        );
+        let add = |x: &Tensor, source: &Tensor| x.f_scatter_add(dim, &index.theirs, source);
+        assert_in_place(
+            &case,
+            |x| ops::scatter_add_(x, dim, &index.ours, &source.ours),
+            |x| widely([x, &source.theirs], add),
+        );
+    });
+    for_all(100, any_list(), |case| {
+        let (dim, index, source) = (case.dim, case.index(), case.source.make(Tame));
+        let add = |x: &Tensor, source: &Tensor| x.f_index_add(dim, &index.theirs, source);
+        assert_in_place(
+            &case,
+            |x| ops::index_add_(x, dim, &index.ours, &source.ours),
+            |x| widely([x, &source.theirs], add),
+        );
+        let last = case.x.sizes.len().saturating_sub(1);
+        let mask = Spec::contiguous(Kind::Bool, &case.x.sizes[last..], 3).make(Tame);
+        assert_in_place(
+            &case,
+            |x| ops::masked_fill_(x, &mask.ours, 7),
+            |x| x.f_masked_fill(&mask.theirs, 7),
+        );
+    });
+}
+
+#[test]
+fn what_overlaps_the_tensor_counts_as_read_first() {
+    let written = |write: fn(&mut Tensor, &Tensor) -> tch_xpu::Result<()>| {
+        let x = on_device(&[2_i64, 0, 3, 1]);
+        write(&mut x.shallow_clone(), &x).unwrap();
+        integers(&x)
+    };
+    assert_eq!(
+        written(|x, own| ops::scatter_(x, 0, own, own)),
+        [0, 1, 2, 3]
+    );
+    assert_eq!(
+        written(|x, own| ops::index_add_(x, 0, own, own)),
+        [2, 1, 5, 4]
+    );
+    assert_eq!(written(|x, own| ops::scatter_value_(x, 0, own, 9)), [9; 4]);
+
+    let truths = on_device(&[true; 300]);
+    ops::masked_fill_(&mut truths.shallow_clone(), &truths.get(0), false).unwrap();
+    assert_eq!(integers(&truths), [0; 300]);
+}
+
 #[test]
 fn many_repeated_indices_are_taken_in_order() {
     for (size, kind) in [1, 256, 257, 70_000]
@@ -257,6 +337,11 @@ fn an_index_out_of_range_is_an_error() {
             assert_refused(ops::scatter_value(&x, 0, &index, 1), words);
             assert_refused(ops::scatter_add(&x, 0, &index, &source), words);
             assert_refused(ops::index_add(&x, 0, &index, &source), words);
+            let mut own = upload(&download(&x));
+            assert_refused(ops::scatter_(&mut own, 0, &index, &source), words);
+            assert_refused(ops::scatter_value_(&mut own, 0, &index, 1), words);
+            assert_refused(ops::index_add_(&mut own, 0, &index, &source), words);
+            assert_eq!(reals(&own), reals(&x));
         }
     }
     let first = on_device(&[0_i64]);

@@ -103,10 +103,18 @@ fn indexing() {
         ops::index_add(&x, 0, &index(&[1]), &x),
         "sizes [1, 3], found [2, 3]",
     );
+    assert_refused(
+        ops::index_add(&x.get(0), 0, &index(&[1]), &x.get(0).get(0)),
+        "sizes [1], found []",
+    );
     assert_refused(ops::masked_fill(&x, &x, 0), "a mask of Bool, found Float");
     assert_refused(
         ops::masked_fill(&x, &ones(&[2], Kind::Bool), 0),
         "broadcast",
+    );
+    assert_refused(
+        ops::masked_fill_(&mut x.get(0), &ones(&[2, 3], Kind::Bool), 0),
+        "broadcasts to [3], found [2, 3]",
     );
     assert_refused(
         ops::masked_fill(&half, &ones(&[3], Kind::Bool), 1e9),
@@ -126,5 +134,14 @@ fn an_index_or_a_source_goes_only_with_a_tensor_on_its_device() {
             tch_xpu::Placement::Cpu => assert_eq!(integers(&result.unwrap()), [2, 1]),
             _ => assert_refused(result, "found one on cpu"),
         }
+    }
+}
+
+#[test]
+fn a_dim_of_one_element_may_have_any_stride() {
+    let x = on_device(&[3_f32, 4.0]).slice(0, None, None, 1 << 62);
+    assert_eq!(x.stride(), [1 << 62]);
+    for operator in OPERATORS {
+        assert_eq!(reals(&operator(&x).unwrap()), [3.0]);
     }
 }

@@ -54,6 +54,9 @@ fn tensors_that_are_not_plain_memory() {
             .iter()
             .for_each(|take| assert_refused(take(&x), words));
     }
+    let no_memory = Tensor::internal_efficientzerotensor([2], tch::kind::FLOAT_CPU);
+    assert!(TAKERS.iter().all(|take| take(&no_memory).is_err()));
+    assert!(ops::add_(&mut dense.copy(), &no_memory).is_err());
     let lengths = Tensor::from_slice2(&[[1_i64], [2]]);
     let rows = Tensor::from_slice2(&[[1_i64], [1]]);
     let starts = Tensor::from_slice(&[0_i64, 1]);

@@ -15,7 +15,7 @@ pub fn copy_(x: &mut Tensor, src: &Tensor) -> Result<()> {
     let mut terms = [Term::of(OP, src.into(), is_float(target.kind))?];
     set_apart(OP, &mut terms, &target)?;
     let source = terms[0].tensor().expect("it was made of a tensor");
-    copy_into(OP, LIB.kernel(&target.xpu, "copy")?, &target, source)
+    copy_into(OP, LIB.kernel(&target.xpu()?, "copy")?, &target, source)
 }
 
 /// `x` as `kind`: itself if it has that kind, else a new tensor with its dims in the same order in
@@ -28,8 +28,9 @@ pub fn to_kind(x: &Tensor, kind: Kind) -> Result<Tensor> {
         return Ok(x.shallow_clone());
     }
     let source = terms[0].tensor().expect("it was made of a tensor");
-    let (tensor, target) = Map::new(OP, &terms, kind).allocate(&source.xpu, &source.sizes, kind)?;
-    Map::copy(OP, LIB.kernel(&source.xpu, "copy")?, &target, source, true)?;
+    let copy = LIB.kernel(&source.xpu()?, "copy")?;
+    let (tensor, target) = Map::new(OP, &terms, kind).allocate(copy.xpu(), &source.sizes, kind)?;
+    Map::copy(OP, copy, &target, source, true)?;
     Ok(tensor)
 }
 
@@ -40,7 +41,7 @@ pub fn contiguous(x: &Tensor) -> Result<Tensor> {
         return Ok(x.shallow_clone());
     }
     let source = Strided::differentiable(OP, x)?;
-    let copy = LIB.kernel(&source.xpu, "copy")?;
+    let copy = LIB.kernel(&source.xpu()?, "copy")?;
     Ok(converted(OP, copy, &source, source.kind)?.0)
 }
 
@@ -60,7 +61,7 @@ pub fn fill_(x: &mut Tensor, value: impl Into<Scalar>) -> Result<()> {
 pub fn fill(x: &Tensor, value: impl Into<Scalar>) -> Result<Tensor> {
     let x = Strided::of("fill", x)?;
     let like = [Term::Tensor(x.clone())];
-    let (tensor, target) = Map::new("fill", &like, x.kind).allocate(&x.xpu, &x.sizes, x.kind)?;
+    let (tensor, target) = Map::new("fill", &like, x.kind).allocate(&x.xpu()?, &x.sizes, x.kind)?;
     spread("fill", &target, value.into(), true)?;
     Ok(tensor)
 }
@@ -78,6 +79,6 @@ pub fn full(
 
 fn spread(op: &str, target: &Strided, value: Scalar, is_fresh: bool) -> Result<()> {
     let terms = [Term::Number(value.checked(op, target.kind)?)];
-    let copy = LIB.kernel(&target.xpu, "copy")?;
+    let copy = LIB.kernel(&target.xpu()?, "copy")?;
     Map::new(op, &terms, widest(target.kind)).run(copy, target, is_fresh)
 }

@@ -26,7 +26,7 @@ fn set_apart(op: &str, terms: &mut [Term], out: &Strided) -> Result<()> {
             && x.meets(out)
             && !x.is_same(out)
         {
-            (_, *x) = converted(op, LIB.kernel(&x.xpu, "copy")?, x, x.kind)?;
+            (_, *x) = converted(op, LIB.kernel(&x.xpu()?, "copy")?, x, x.kind)?;
         }
     }
     Ok(())

@@ -107,7 +107,7 @@ impl Op {
         }
         set_apart(op, &mut terms, &out)?;
         self.map(&terms)?
-            .run(LIB.kernel(&out.xpu, "apply")?, &out, false)
+            .run(LIB.kernel(&out.xpu()?, "apply")?, &out, false)
     }
 
     /// The shape and kind that the result would have. Nothing runs.

@@ -48,7 +48,7 @@ impl<'a> Reducing<'a> {
         kind: Kind,
     ) -> Result<Tensor> {
         let Self { op, x, .. } = self;
-        x.require_on(op, kernel.xpu())?;
+        x.require_on(op, kernel.xpu().placement())?;
         let fold = Fold {
             op,
             kernel,
@@ -64,7 +64,7 @@ impl<'a> Reducing<'a> {
             true => self.keepdim.then_some(1),
             false => Some(size),
         });
-        let (result, out) = Strided::empty(op, &x.xpu, &sizes.collect::<Vec<_>>(), kind)?;
+        let (result, out) = Strided::empty(op, kernel.xpu(), &sizes.collect::<Vec<_>>(), kind)?;
         if out.numel() == 0 {
             return Ok(result);
         }

@@ -33,7 +33,7 @@ enum Reduction {
 
 impl Reduction {
     fn run(self, of: &Reducing<'_>, parameter: f32, kind: Kind) -> Result<Tensor> {
-        let kernel = LIB.kernel(&of.x.xpu, "reduce")?;
+        let kernel = LIB.kernel(&of.x.xpu()?, "reduce")?;
         of.run(kernel, self as u32, parameter, kind)
     }
 

@@ -45,11 +45,11 @@ fn cumulative(op: &str, x: &Tensor, dim: i64, kind: Option<Kind>) -> Result<Tens
     } else {
         Kind::Int64
     });
-    scan(op, LIB.kernel(&x.xpu, op)?, x, dim, kind)
+    scan(op, LIB.kernel(&x.xpu()?, op)?, x, dim, kind)
 }
 
 fn scan(op: &str, kernel: &Kernel, x: Strided, dim: i64, kind: Kind) -> Result<Tensor> {
-    x.require_on(op, kernel.xpu())?;
+    x.require_on(op, kernel.xpu().placement())?;
     let dim = wrap_dim(op, dim, x.sizes.len())?;
     let fold = Fold {
         op,
@@ -61,7 +61,7 @@ fn scan(op: &str, kernel: &Kernel, x: Strided, dim: i64, kind: Kind) -> Result<T
         count: 0,
     };
     let passes = fold.passes()?;
-    let (result, out) = Strided::empty(op, &x.xpu, &x.sizes, kind)?;
+    let (result, out) = Strided::empty(op, kernel.xpu(), &x.sizes, kind)?;
     if x.numel() == 0 {
         return Ok(result);
     }

@@ -5,7 +5,8 @@ use tch_xpu::{Error, Kernel, Result};
 
 use super::Generator;
 use crate::general::shared::{
-    Code, Custom, Layout, Parameters, Scalar, Strided, Target, Walk, parameters, plan_arg,
+    Code, Custom, Failure, Layout, Parameters, Scalar, Strided, Target, Verdict, Walk, parameters,
+    plan_arg,
 };
 
 /// `RandomPlan` in `random.hpp`.
@@ -36,7 +37,7 @@ impl Draw<'_> {
         generator: &mut Generator,
         out: &Strided,
         is_fresh: bool,
-    ) -> Result<()> {
+    ) -> Verdict<()> {
         let (op, given) = (self.op, self.given.map(|(given, _)| given));
         let parameters = parameters(op, self.parameters)?;
         out.require_distinct(op)?;
@@ -44,10 +45,10 @@ impl Draw<'_> {
         // The kernel finds the output's own values through the output.
         let apart = given.filter(|given| !given.is_same(out));
         if let Some(given) = apart {
-            given.require_on(op, &out.xpu)?;
+            given.require_on(op, out.placement)?;
             if given.meets(out) {
                 let message = "wanted an input that is the output or lies apart, found an overlap";
-                return Err(Error::invalid(op, message));
+                return Err(Error::invalid(op, message).into());
             }
         }
         let Generator { seed, offset } = *generator;
@@ -55,7 +56,7 @@ impl Draw<'_> {
 
         let pieces = Layout::new(&out.sizes, [&out.strides[..], &strides]).pieces();
         let mut target = Target::new(out, is_fresh && pieces.len() == 1);
-        let refused = given.map(|_| out.xpu.empty([], Kind::Int));
+        let refused = given.map(|_| self.kernel.xpu().empty([], Kind::Int));
         let mut refused = refused.transpose()?;
         for walk in pieces {
             let plan = Plan {
@@ -73,10 +74,8 @@ impl Draw<'_> {
             if let (Some(refused), Some((_, wanted))) = (&refused, self.given)
                 && refused.f_to_device(Device::Cpu)?.f_int64_value(&[])? != 0
             {
-                return Err(Error::invalid(
-                    op,
-                    format!("wanted {wanted}, found another value"),
-                ));
+                let message = format!("wanted {wanted}, found another value");
+                return Err(Failure::out_of_range(op, message));
             }
         }
         Ok(())
@@ -106,6 +105,6 @@ impl Custom {
                 .as_ref()
                 .map(|given| (given, "values that the functor accepts")),
         };
-        draw.run(generator, &Strided::differentiable(op, x)?, false)
+        Ok(draw.run(generator, &Strided::differentiable(op, x)?, false)?)
     }
 }

@@ -8,7 +8,7 @@ use super::distribution::Distribution::{
 };
 use super::draw::Draw;
 use crate::family::{Family, family};
-use crate::general::shared::Strided;
+use crate::general::shared::{Strided, Verdict};
 
 static LIB: Family = family!("RANDOM");
 
@@ -83,8 +83,7 @@ impl Generator {
 
     /// [`Self::bernoulli`] into `x`, to whose shape `p` broadcasts. `p` may be `x` itself.
     pub fn bernoulli_(&mut self, x: &mut Tensor, p: &Tensor) -> Result<()> {
-        let p = Strided::of("bernoulli_", p)?;
-        self.overwrite("bernoulli_", x, BernoulliEach(&p))
+        Ok(self.bernoulli_each(x, p)?)
     }
 
     /// A new tensor like `x`, with 1 at the probability `p` and else 0.
@@ -124,12 +123,19 @@ impl Generator {
         self.overwrite("random_", x, Integers { low, high })
     }
 
+    /// [`Self::bernoulli_`], with the kind of its failure.
+    pub(crate) fn bernoulli_each(&mut self, x: &mut Tensor, p: &Tensor) -> Verdict<()> {
+        const OP: &str = "bernoulli_";
+        let (out, p) = (Strided::differentiable(OP, x)?, Strided::of(OP, p)?);
+        self.sample(OP, &out, false, BernoulliEach(&p))
+    }
+
     pub(super) fn advance(&mut self) {
         self.offset = self.offset.wrapping_add(1);
     }
 
     fn like(&mut self, op: &str, x: &Strided, from: Distribution<'_>) -> Result<Tensor> {
-        self.create(op, &x.sizes, (x.kind, &x.xpu), from)
+        self.create(op, &x.sizes, (x.kind, &x.xpu()?), from)
     }
 
     fn create(
@@ -145,7 +151,7 @@ impl Generator {
     }
 
     fn overwrite(&mut self, op: &str, x: &mut Tensor, from: Distribution<'_>) -> Result<()> {
-        self.sample(op, &Strided::differentiable(op, x)?, false, from)
+        Ok(self.sample(op, &Strided::differentiable(op, x)?, false, from)?)
     }
 
     fn sample(
@@ -154,11 +160,11 @@ impl Generator {
         out: &Strided,
         is_fresh: bool,
         from: Distribution<'_>,
-    ) -> Result<()> {
+    ) -> Verdict<()> {
         let (selector, parameters) = from.functor(op, out.kind)?;
         let draw = Draw {
             op,
-            kernel: LIB.kernel(&out.xpu, "draw")?,
+            kernel: LIB.kernel(&out.xpu()?, "draw")?,
             selector,
             parameters: &parameters,
             given: from.given().map(|p| (p, "probabilities from 0 to 1")),

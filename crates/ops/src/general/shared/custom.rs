@@ -15,8 +15,9 @@ impl Custom {
     /// The dispatcher `name` of `library`. It runs on the device that the library was loaded for.
     ///
     /// # Safety
-    /// A backbone's macro, from the headers of this version of the crate, must have defined it, and
-    /// its functor must access no memory of the tensors by itself.
+    /// A backbone's macro, from the headers of this version of the crate, must have defined it. Its
+    /// body must choose its functor as that header says, and neither may access the tensors' memory
+    /// by itself.
     pub unsafe fn new(library: &Library, name: &str) -> Result<Self> {
         let manifest = library.manifest();
         let Some(signature) = manifest.iter().find(|known| known.name() == name) else {

@@ -58,18 +58,18 @@ impl Term {
         }
     }
 
-    /// Its value, if the host has it and a kernel on `xpu` could not read it.
-    pub(crate) fn constant(&self, xpu: &Xpu) -> Result<Option<Scalar>> {
+    /// Its value, if the host has it and a kernel at `placement` could not read it.
+    pub(crate) fn constant(&self, placement: Placement) -> Result<Option<Scalar>> {
         match self {
             Self::Number(number) => Ok(Some(*number)),
-            Self::Tensor(x) if x.xpu != *xpu && is_host_scalar(x) => x.value().map(Some),
+            Self::Tensor(x) if x.placement != placement && is_host_scalar(x) => x.value().map(Some),
             Self::Tensor(_) => Ok(None),
         }
     }
 }
 
 fn is_host_scalar(tensor: &Strided) -> bool {
-    tensor.sizes.is_empty() && tensor.xpu.placement() == Placement::Cpu
+    tensor.sizes.is_empty() && tensor.placement == Placement::Cpu
 }
 
 /// The device of the tensors. 0-d ones on the CPU go with any.
@@ -79,8 +79,8 @@ pub(crate) fn common_device(op: &str, terms: &[Term]) -> Result<Xpu> {
     let Some(first) = bound().chain(tensors()).next() else {
         return Err(Error::invalid(op, "wanted a tensor, found only numbers"));
     };
-    bound().try_for_each(|tensor| tensor.require_on(op, &first.xpu))?;
-    Ok(first.xpu.clone())
+    bound().try_for_each(|tensor| tensor.require_on(op, first.placement))?;
+    first.xpu()
 }
 
 /// The shape that the tensors broadcast to.

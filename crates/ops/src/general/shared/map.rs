@@ -160,7 +160,7 @@ impl<'a> Map<'a> {
         strides.fill(vec![0; out.sizes.len()]);
         for (k, term) in self.terms.iter().enumerate() {
             let is_exact = self.exact == Some(k);
-            if let Some(value) = term.constant(&out.xpu)? {
+            if let Some(value) = term.constant(out.placement)? {
                 sources[k].constant = if is_exact {
                     value
                 } else {
@@ -168,7 +168,7 @@ impl<'a> Map<'a> {
                 }
                 .into();
             } else if let Term::Tensor(tensor) = term {
-                tensor.require_on(self.op, &out.xpu)?;
+                tensor.require_on(self.op, out.placement)?;
                 strides[k] = tensor.broadcast_strides(self.op, &out.sizes)?;
                 let is_output = !is_fresh && tensor.is_same(out);
                 sources[k] = Source {
@@ -218,7 +218,7 @@ pub(crate) fn converted(
     source: &Strided,
     kind: Kind,
 ) -> Result<(Tensor, Strided)> {
-    let (tensor, target) = Strided::empty(op, &source.xpu, &source.sizes, kind)?;
+    let (tensor, target) = Strided::empty(op, &source.xpu()?, &source.sizes, kind)?;
     Map::copy(op, copy, &target, source, true)?;
     Ok((tensor, target))
 }

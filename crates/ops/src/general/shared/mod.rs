@@ -12,6 +12,7 @@ mod map;
 mod scalar;
 mod shapes;
 mod strided;
+mod verdict;
 
 pub use custom::Custom;
 pub use input::Input;
@@ -24,6 +25,7 @@ pub(crate) use map::{MAX_INPUTS, Map, MapPlan, Target, converted, copy_into};
 pub(crate) use scalar::{Number, Parameters, parameters};
 pub(crate) use shapes::{broadcast, contiguous_strides, wrap_dim};
 pub(crate) use strided::Strided;
+pub(crate) use verdict::{Failure, Verdict};
 
 /// The argument for a dispatcher's plan: its address, which is good for as long as the borrow.
 pub(crate) fn plan_arg<Plan>(plan: &Plan) -> tch_xpu::Arg<'_> {

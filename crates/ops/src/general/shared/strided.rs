@@ -7,16 +7,17 @@ use super::kinds::unsupported;
 use super::shapes::numel;
 use super::{Scalar, check_kind, contiguous_strides, is_float};
 use crate::autograd::refuse_tracked;
+use crate::probe::require_strided;
 
 /// A tensor of one of the seven kinds, with any strides.
 #[derive(Debug)]
 pub(crate) struct Strided {
-    pub xpu: Xpu,
+    pub placement: Placement,
     pub kind: Kind,
     pub sizes: Vec<i64>,
     /// In elements.
     pub strides: Vec<i64>,
-    /// A flat `Uint8` view, from its first element to its last. It never requires grad, and writing
+    /// A contiguous `Uint8` view, from its first element to its last. It never requires grad, and writing
     /// it counts as a new version of the tensor.
     pub bytes: Tensor,
 }
@@ -24,26 +25,20 @@ pub(crate) struct Strided {
 impl Strided {
     /// For a tensor through which no gradient could flow, such as a mask.
     pub(crate) fn of(op: &str, tensor: &Tensor) -> Result<Self> {
-        let refuse = |message: &str| Err(Error::invalid(op, message));
-        if !tensor.defined() {
-            return refuse("wanted a defined tensor, found an undefined one");
+        require_strided(op, tensor)?;
+        let placement = tensor.placement()?;
+        if let Placement::Other(name) = placement {
+            let message = format!("wanted a tensor on cpu or xpu, found one on {name}");
+            return Err(Error::invalid(op, message));
         }
-        let xpu = device_of(op, tensor)?;
         let kind = tensor.f_kind();
-        let kind = check_kind(
-            op,
-            kind.map_err(|_| unsupported(op, "a kind that tch lacks"))?,
-        )?;
-        // tch panics when asked for sizes or strides that a tensor does not have.
-        if tensor.f_as_strided([0], [1], None).is_err() {
-            return refuse("wanted a strided tensor, found a sparse, nested or opaque one");
-        }
+        let kind = kind.map_err(|_| unsupported(op, "a kind that tch lacks"))?;
+        check_kind(op, kind)?;
         if tensor.f_is_neg()? {
-            return refuse(
-                "wanted plain values, found a lazily negated view (see `resolve_neg()`)",
-            );
+            let message = "wanted plain values, found a lazily negated view (see `resolve_neg()`)";
+            return Err(Error::invalid(op, message));
         }
-        Self::view(tensor, xpu, kind, tensor.size(), tensor.stride())
+        Self::view(tensor, placement, kind, tensor.size(), tensor.stride())
     }
 
     /// For a tensor whose gradient torch's operator would compute. It is refused if autograd
@@ -62,24 +57,44 @@ impl Strided {
         }
         let tensor = xpu.empty(sizes, check_kind(op, kind)?)?;
         let strides = contiguous_strides(sizes);
-        let strided = Self::view(&tensor, xpu.clone(), kind, sizes.to_vec(), strides)?;
+        let strided = Self::view(&tensor, xpu.placement(), kind, sizes.to_vec(), strides)?;
         Ok((tensor, strided))
     }
 
-    fn view(of: &Tensor, xpu: Xpu, kind: Kind, sizes: Vec<i64>, strides: Vec<i64>) -> Result<Self> {
+    fn view(
+        of: &Tensor,
+        placement: Placement,
+        kind: Kind,
+        sizes: Vec<i64>,
+        mut strides: Vec<i64>,
+    ) -> Result<Self> {
         let reaches = sizes.iter().zip(&strides).map(|(size, s)| (size - 1) * s);
         let span = match numel(&sizes) {
             0 => 0,
             _ => 1 + reaches.sum::<i64>(),
         };
-        let bytes = of.f_as_strided([span], [1], None)?;
+        // Each view costs a call through ATen's dispatcher, and most tensors need only the second.
+        let bytes = if span != 0 && !sizes.is_empty() && strides == contiguous_strides(&sizes) {
+            of.f_view_dtype(Kind::Uint8)?
+        } else {
+            let flat = of.f_as_strided([span], [1], None)?;
+            flat.f_view_dtype(Kind::Uint8)?
+        };
+        // A stride that is never taken may be any number, and its multiples would overflow.
+        (strides.iter_mut()).for_each(|stride| *stride = span.min(*stride));
         Ok(Self {
-            xpu,
+            placement,
             kind,
             sizes,
             strides,
-            bytes: bytes.f_view_dtype(Kind::Uint8)?,
+            bytes,
         })
+    }
+
+    /// Its device. Ask only of a tensor that a kernel will take: the CPU executor needs a runtime
+    /// that a machine with a GPU may lack.
+    pub(crate) fn xpu(&self) -> Result<Xpu> {
+        self.bytes.xpu()
     }
 
     pub(crate) fn numel(&self) -> i64 {
@@ -92,11 +107,11 @@ impl Strided {
         self.numel() == 0 || dims.all(|((&size, &stride), dense)| size == 1 || stride == dense)
     }
 
-    pub(crate) fn require_on(&self, op: &str, xpu: &Xpu) -> Result<()> {
-        if self.xpu == *xpu {
+    pub(crate) fn require_on(&self, op: &str, wanted: Placement) -> Result<()> {
+        let found = self.placement;
+        if found == wanted {
             return Ok(());
         }
-        let (wanted, found) = (xpu.placement(), self.xpu.placement());
         let message = format!("wanted every tensor on {wanted}, found one on {found}");
         Err(Error::invalid(op, message))
     }
@@ -137,7 +152,7 @@ impl Strided {
     /// Whether the two spans share a byte.
     pub(crate) fn meets(&self, other: &Self) -> bool {
         let (a, b) = (self.addresses(), other.addresses());
-        self.xpu == other.xpu && a.start.max(b.start) < a.end.min(b.end)
+        self.placement == other.placement && a.start.max(b.start) < a.end.min(b.end)
     }
 
     /// Whether each element of `other` is the one that this has at the same index.
@@ -146,7 +161,7 @@ impl Strided {
             .sizes
             .iter()
             .zip(self.strides.iter().zip(&other.strides));
-        (&self.xpu, &self.sizes) == (&other.xpu, &other.sizes)
+        (self.placement, &self.sizes) == (other.placement, &other.sizes)
             && self.addresses() == other.addresses()
             && self.kind.elt_size_in_bytes() == other.kind.elt_size_in_bytes()
             && dims.all(|(&size, (a, b))| size == 1 || a == b)
@@ -161,7 +176,9 @@ impl Strided {
     /// the kernels' conversions do that for bfloat16, whose NaNs they leave alone.
     pub(crate) fn for_copy_of(&self, source: &Self) -> (Self, Self) {
         let (mut target, mut source) = (self.clone(), source.clone());
-        if (target.kind, source.kind) == (Kind::Half, Kind::Half) && target.xpu == source.xpu {
+        if (target.kind, source.kind) == (Kind::Half, Kind::Half)
+            && target.placement == source.placement
+        {
             (target.kind, source.kind) = (Kind::BFloat16, Kind::BFloat16);
         }
         (target, source)
@@ -180,19 +197,11 @@ impl Strided {
 impl Clone for Strided {
     fn clone(&self) -> Self {
         Self {
-            xpu: self.xpu.clone(),
+            placement: self.placement,
             kind: self.kind,
             sizes: self.sizes.clone(),
             strides: self.strides.clone(),
             bytes: self.bytes.shallow_clone(),
         }
     }
-}
-
-fn device_of(op: &str, tensor: &Tensor) -> Result<Xpu> {
-    if let Placement::Other(name) = tensor.placement()? {
-        let message = format!("wanted a tensor on cpu or xpu, found one on {name}");
-        return Err(Error::invalid(op, message));
-    }
-    tensor.xpu()
 }

@@ -1,11 +1,13 @@
 //! The host's half of the indexing backbone.
 
 use tch_xpu::tch::{Device, Kind, Tensor};
-use tch_xpu::{Error, Kernel, Result};
+use tch_xpu::{Kernel, Result};
 
 use super::LIB;
 use crate::general::folds::sort::sorted_indices;
-use crate::general::shared::{Code, Layout, Number, Scalar, Strided, Target, Walk, plan_arg};
+use crate::general::shared::{
+    Code, Failure, Layout, Number, Scalar, Strided, Target, Verdict, Walk, plan_arg,
+};
 
 /// The most bytes that `move_unit` in `units.hpp` takes.
 const WIDEST_UNIT: i64 = 64;
@@ -198,18 +200,19 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// Refuses an index outside `0..size`. It waits for the stream, since the answer is on the device:
-/// an error that was left there would end the process in whichever torch operator met it first.
-pub(super) fn check_range(op: &str, index: &Strided, dim: usize, size: i64) -> Result<()> {
+/// Refuses an index outside `0..size`. It waits for the stream, since the answer is on the device,
+/// and tch reads results by ways that would never look for an error that was left there.
+pub(super) fn check_range(op: &str, index: &Strided, dim: usize, size: i64) -> Verdict<()> {
     if index.numel() == 0 {
         return Ok(());
     }
     if size == 0 {
         let count = index.numel();
         let message = format!("wanted no index for dim {dim}, whose size is 0, found {count}");
-        return Err(Error::invalid(op, message));
+        return Err(Failure::out_of_range(op, message));
     }
-    let (worst, out) = Strided::empty(op, &index.xpu, &[], Kind::Int64)?;
+    let xpu = index.xpu()?;
+    let (worst, out) = Strided::empty(op, &xpu, &[], Kind::Int64)?;
     let target = Operand {
         tensor: Some(&out),
         ..Operand::absent(index.sizes.len())
@@ -220,7 +223,7 @@ pub(super) fn check_range(op: &str, index: &Strided, dim: usize, size: i64) -> R
         .map(|(&size, &s)| if s == 0 { 1 } else { size })
         .collect();
     let launch = Launch::new(&sizes, target, Kind::Int64).with_index(index, size);
-    launch.run(LIB.kernel(&index.xpu, "check_indices")?, false)?;
+    launch.run(LIB.kernel(&xpu, "check_indices")?, false)?;
     match worst.f_to(Device::Cpu)?.f_int64_value(&[])? {
         0 => Ok(()),
         found => {
@@ -228,15 +231,15 @@ pub(super) fn check_range(op: &str, index: &Strided, dim: usize, size: i64) -> R
             let message = format!(
                 "index out of range: wanted one from 0 to {last} for dim {dim}, found {found}"
             );
-            Err(Error::invalid(op, message))
+            Err(Failure::out_of_range(op, message))
         }
     }
 }
 
 /// A contiguous copy of `x`, bit for bit.
 pub(super) fn copy_of(op: &str, x: &Strided, shape: &[i64]) -> Result<(Tensor, Strided)> {
-    let (result, out) = Strided::empty(op, &x.xpu, shape, x.kind)?;
-    let out = crate::general::folds::with_a_dim(out);
+    let xpu = x.xpu()?;
+    let (result, out) = Strided::empty(op, &xpu, shape, x.kind)?;
     let (mut to, mut from) = (out.clone(), x.clone());
     if x.is_contiguous() {
         for flat in [&mut to, &mut from] {
@@ -246,6 +249,14 @@ pub(super) fn copy_of(op: &str, x: &Strided, shape: &[i64]) -> Result<(Tensor, S
     let launch = Launch::new(&to.sizes, Operand::of(&to), x.kind).with_source(Operand::of(&from));
     launch
         .widened()
-        .run(LIB.kernel(&x.xpu, "move_indexed")?, true)?;
+        .run(LIB.kernel(&xpu, "move_indexed")?, true)?;
     Ok((result, out))
+}
+
+/// `input`, or a copy of it if writing `out` could change it.
+pub(super) fn apart(op: &str, input: Strided, out: &Strided) -> Result<Strided> {
+    match input.meets(out) {
+        true => Ok(copy_of(op, &input, &input.sizes)?.1),
+        false => Ok(input),
+    }
 }

@@ -62,7 +62,7 @@ impl<'a> Lines<'a> {
         descending: bool,
         index_bits: u32,
     ) -> Result<Self> {
-        x.require_on(op, keys.xpu())?;
+        x.require_on(op, keys.xpu().placement())?;
         let (dim, is_scalar) = (wrap_dim(op, dim, x.sizes.len())?, x.sizes.is_empty());
         let x = with_a_dim(x);
         let (length, most) = (x.sizes[dim], i64::from(i32::MAX));
@@ -116,7 +116,7 @@ impl<'a> Lines<'a> {
 
     /// A row of pairs for each line, in order. The tensor has elements.
     pub fn sorted(&self) -> Result<Tensor> {
-        let (xpu, length) = (&self.x.xpu, self.length());
+        let (xpu, length) = (self.keys.xpu(), self.length());
         let pairs = self.pairs(self.plan, length, None)?;
         let low = sorted(xpu, pairs, length, KEY..KEY + self.bits.min(32))?;
         if self.bits <= 32 {
@@ -139,7 +139,7 @@ impl<'a> Lines<'a> {
     /// If a line is cut into groups, its first `k` elements lie in the `k` groups whose own firsts
     /// come first. So it takes one look at each element, and two sorts of √(k · length) pairs.
     fn first(&self, k: i64) -> Result<Tensor> {
-        let (xpu, length) = (&self.x.xpu, self.length());
+        let (xpu, length) = (self.keys.xpu(), self.length());
         let group = (length / k).isqrt();
         if self.bits > 32 || group < 4 || length <= 256 {
             return self.sorted();
@@ -166,7 +166,10 @@ impl<'a> Lines<'a> {
         sizes.remove(self.dim);
         lines.remove(self.dim);
         let rows: i64 = sizes.iter().product();
-        let mut pairs = self.x.xpu.empty([rows, slots * members], Kind::Int64)?;
+        let mut pairs = self
+            .keys
+            .xpu()
+            .empty([rows, slots * members], Kind::Int64)?;
 
         let only = |slot, member| [&vec![0; lines.len()][..], &[slot, member]].concat();
         let (slot, member) = (only(1, 0), only(0, 1));
@@ -193,7 +196,7 @@ impl<'a> Lines<'a> {
 
     /// The first `k` indices of each line, and their elements if `with_values`.
     pub fn take(&self, k: i64, with_values: bool) -> Result<(Option<Tensor>, Tensor)> {
-        let Self { op, x, dim, .. } = self;
+        let (Self { op, x, dim, .. }, xpu) = (self, self.keys.xpu());
         let mut sizes = x.sizes.clone();
         // torch's `topk` gives a 0-d tensor's element whatever `k` is.
         sizes[*dim] = if self.is_scalar { 1 } else { k };
@@ -202,8 +205,8 @@ impl<'a> Lines<'a> {
             .then(|| self.first(sizes[*dim]))
             .transpose()?;
         let shape = if self.is_scalar { &[] } else { &sizes[..] };
-        let mut indices = x.xpu.empty(shape, Kind::Int64)?;
-        let values = with_values.then(|| Strided::empty(op, &x.xpu, shape, x.kind));
+        let mut indices = xpu.empty(shape, Kind::Int64)?;
+        let values = with_values.then(|| Strided::empty(op, xpu, shape, x.kind));
         let (values, mut out) = values.transpose()?.unzip();
         let Some(pairs) = pairs else {
             return Ok((values, indices));
@@ -213,8 +216,8 @@ impl<'a> Lines<'a> {
         let stride = std::mem::take(&mut lines[*dim]);
         let of_pairs = self.pair_strides(pairs.size2()?.1);
         let layout = Layout::new(&sizes, [&contiguous_strides(&sizes), &of_pairs, &lines]);
-        let (read_out, kind) = (LIB.kernel(&x.xpu, "read_out")?, Code::of(x.kind));
-        let has_own_keys = self.bits <= 32 && std::ptr::eq(self.keys, LIB.kernel(&x.xpu, "keys")?);
+        let (read_out, kind) = (LIB.kernel(xpu, "read_out")?, Code::of(x.kind));
+        let has_own_keys = self.bits <= 32 && std::ptr::eq(self.keys, LIB.kernel(xpu, "keys")?);
         for walk in layout.pieces() {
             read_out.launch(&[
                 (&pairs).into(),

@@ -79,7 +79,7 @@ impl Custom {
 }
 
 fn by_value(op: &str, x: Strided, dim: i64, descending: bool) -> Result<Lines<'_>> {
-    Lines::new(op, LIB.kernel(&x.xpu, "keys")?, x, dim, descending, 0)
+    Lines::new(op, LIB.kernel(&x.xpu()?, "keys")?, x, dim, descending, 0)
 }
 
 fn first(op: &str, lines: &Lines<'_>, k: i64) -> Result<(Tensor, Tensor)> {
@@ -108,7 +108,7 @@ pub(super) fn sorted_indices(
         let message = format!("wanted at most {most} elements along the dim, found {size}");
         return Err(Error::invalid(op, message));
     }
-    let keys = LIB.kernel(&index.xpu, "keys")?;
+    let keys = LIB.kernel(&index.xpu()?, "keys")?;
     let lines = Lines::new(op, keys, index.clone(), dim as i64, false, bits)?;
     Ok((lines.sorted()?, lines.pair_strides(lines.length())))
 }
