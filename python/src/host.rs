@@ -1,6 +1,7 @@
 //! The way to `host.py`, and so to torch and to the package's exceptions.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -10,6 +11,7 @@ use tch_xpu::{Error, Placement};
 use crate::direct::Direct;
 
 static HOST: OnceLock<Host> = OnceLock::new();
+static FORKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Host {
     module: Py<PyModule>,
@@ -26,6 +28,12 @@ pub fn attach(module: Bound<'_, PyModule>) -> PyResult<bool> {
     Ok(HOST.get_or_init(|| host).direct.is_some())
 }
 
+/// Tells the extension that this process is a fork.
+#[pyfunction]
+pub fn note_fork() {
+    FORKED.store(true, Ordering::Relaxed);
+}
+
 impl Host {
     #[inline]
     pub fn get() -> PyResult<&'static Self> {
@@ -35,6 +43,18 @@ impl Host {
 
     pub fn module<'py>(&self, py: Python<'py>) -> &Bound<'py, PyModule> {
         self.module.bind(py)
+    }
+
+    /// Fails if another process started the SYCL runtime, and this is a fork of it.
+    #[cold]
+    pub fn claim_runtime(&self, py: Python<'_>) -> PyResult<()> {
+        self.module(py).call_method0("claim_runtime").map(drop)
+    }
+
+    /// Whether a kernel that is loaded already may have been loaded by another process.
+    #[inline]
+    pub fn is_fork(&self) -> bool {
+        FORKED.load(Ordering::Relaxed)
     }
 
     /// The Python exception for an error.

@@ -83,6 +83,9 @@ impl Kernel {
 
     #[inline]
     fn launch(&self, py: Python<'_>, host: &Host, arguments: &Arguments<'_, '_>) -> PyResult<()> {
+        if host.is_fork() {
+            host.claim_runtime(py)?;
+        }
         let placement = match self.pinned.or_else(|| arguments.placement()) {
             Some(placement) => placement,
             None => host::placement(host.module(py).call_method0("default_device")?.extract()?),
@@ -133,6 +136,7 @@ impl Kernel {
         host: &Host,
         xpu: Option<(u8, usize)>,
     ) -> PyResult<tch_xpu::Kernel> {
+        host.claim_runtime(py)?;
         let device = py.detach(|| match xpu {
             // SAFETY: PyTorch has just given this queue for this device.
             Some((index, queue)) => unsafe { Xpu::from_queue(index, queue as *mut _) },

@@ -24,6 +24,7 @@ const STAMP: &str = concat!(
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STAMP", STAMP)?;
     module.add_function(wrap_pyfunction!(host::attach, module)?)?;
+    module.add_function(wrap_pyfunction!(host::note_fork, module)?)?;
     module.add_class::<library::Library>()?;
     module.add_class::<kernel::Kernel>()
 }

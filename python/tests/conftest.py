@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import tch_xpu
@@ -77,4 +78,12 @@ def plain_wheel(work):
     folder = project(work / "plain", "Plain.Kernels", KERNELS / "plain.cpp", settings)
     (built,) = wheel(folder, "-o", work / "dist")
     shutil.rmtree(folder)
+    return built
+
+
+@pytest.fixture(scope="session")
+def shapes_wheel(work):
+    """A wheel with each form of function."""
+    source = Path(__file__).parent / "kernels/shapes.cpp"
+    (built,) = wheel(project(work / "shapes", "shapes", source, 'targets = ["cpu"]'))
     return built

@@ -4,13 +4,14 @@ import functools
 import importlib
 import inspect
 import sys
-from pathlib import Path
 
+import numpy
 import pytest
 import torch
-from support import project, run, unpack, wheel
+from support import run, unpack
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.two_tensor import TwoTensor
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore:Error detected"
@@ -18,10 +19,8 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 @pytest.fixture(scope="module")
-def shapes(work, new_wheel, plain_wheel):
-    source = Path(__file__).parent / "kernels/shapes.cpp"
-    folder = project(work / "shapes", "shapes", source, 'targets = ["cpu"]')
-    for archive in *wheel(folder), new_wheel, plain_wheel:
+def shapes(work, shapes_wheel, new_wheel, plain_wheel):
+    for archive in shapes_wheel, new_wheel, plain_wheel:
         unpack(archive, work / "site")
     sys.path.append(str(work / "site"))
     return importlib.import_module("shapes")
@@ -66,7 +65,26 @@ def test_written_arguments_stay_arguments(shapes):
     assert shapes.accumulate(total, in_=x, lambda_=2.0) is None
     torch.ops.shapes.accumulate(total, x, 1.0, old)
     assert torch.equal(old, 1 + 2 * x) and torch.equal(total, 1 + 3 * x)
-    assert total._version == 2
+    assert total._version >= 2 and old._version >= 1 and x._version == 0
+
+
+def test_any_name_of_a_parameter_compiles(shapes):
+    def call(total, x):
+        return shapes.pass_(total, x, mode=5, dispatch_key=2, torch_=0.5, ops=True)
+
+    for function in call, torch.compile(call, fullgraph=True, backend="aot_eager"):
+        total, x = torch.ones(7), torch.arange(7.0)
+        assert function(total, x).tolist() == [-3, -3]
+        assert torch.equal(total, 1 + x / 2)
+    # Inductor calls `self` `input`.
+    schema = torch.ops.shapes.pass_.default._schema
+    assert [argument.name for argument in schema.arguments[:2]] == ["self_", "input"]
+    # -1 / 2 is 0, as in C.
+    assert call(torch.ones(2), torch.ones(2)).shape == (0,)
+
+
+def test_numpys_integers_serve_as_sizes(shapes):
+    assert shapes.count(numpy.int64(2), numpy.int32(1), "cpu").tolist() == [1, 2]
 
 
 def test_the_functions_are_typed(shapes, work):
@@ -99,6 +117,7 @@ def test_a_wrong_call_names_the_argument(shapes):
         (lambda: shapes.differences([1.0]), "`x`: wanted a tensor, found a .* list"),
         (lambda: shapes.differences(torch.ones(4).half()), "wanted dtype f32"),
         (lambda: shapes.count(-1, 0, "cpu"), "`n`: wanted a size of 0 or more"),
+        (lambda: shapes.count(True, 0, "cpu"), "`n`: wanted a size .* found True"),
     ]:
         with pytest.raises(shapes.ArgumentError, match=message):
             call()
@@ -172,7 +191,58 @@ def test_a_gradient_is_never_silently_wrong(shapes, compiled):
             assert loss(x).item() in (4, 12)
 
 
-def test_nor_is_one_from_forward_mode_or_torch_func(shapes):
+def test_a_saved_tensor_that_a_kernel_overwrites_gives_no_gradient(shapes):
+    def stale(weight, total):
+        loss = (weight * total).sum()
+        shapes.accumulate(total, torch.ones_like(total), 2.0)
+        return loss
+
+    def sound(weight, total):
+        shapes.accumulate(total, torch.ones_like(total), 2.0)
+        return (weight * total).sum()
+
+    def compiled(loss):
+        return torch.compile(loss, fullgraph=True, backend="aot_eager")
+
+    def gradient(loss, make):
+        loss(weight := make().requires_grad_(), make()).backward()
+        return weight.grad
+
+    plain = functools.partial(torch.ones, 4)
+    for loss, make in [
+        (stale, plain),
+        (compiled(stale), plain),
+        (stale, lambda: TwoTensor(plain(), plain())),
+    ]:
+        with pytest.raises(Exception, match="modified by an inplace operation"):
+            gradient(loss, make)
+    for loss in sound, compiled(sound):
+        assert gradient(loss, plain).tolist() == [3] * 4
+    with pytest.raises(shapes.ArgumentError, match="no write under `torch.func`"):
+        torch.func.grad(stale)(plain(), plain())
+
+
+def test_a_view_is_tracked_with_its_base(shapes):
+    x, weight = torch.ones(4), torch.ones(8, requires_grad=True)
+    view = (base := torch.ones(8))[4:]
+    loss = (weight * base).sum()
+    with torch.inference_mode():
+        shapes.accumulate(view, x, 1.0)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    base += weight
+    with pytest.raises(shapes.ArgumentError, match="`total`: .* not require grad"):
+        shapes.accumulate(view, x, 1.0)
+
+
+def test_a_learnt_factor_is_not_taken_for_a_number(scale):
+    factor = torch.nn.Parameter(torch.tensor(2.0))
+    for x in torch.ones(4), torch.ones(4, requires_grad=True):
+        with pytest.raises(TypeError, match="`factor`: wanted a number .* Parameter"):
+            scale(x, factor)
+
+
+def test_forward_mode_and_torch_func_are_refused(shapes):
     x = torch.ones(4)
     for loss in losses(shapes):
         with (

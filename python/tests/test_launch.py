@@ -219,6 +219,8 @@ def test_loading_explains_each_refusal(package, described, plain, tmp_path):
         (lambda: package.Library(tmp_path / "text.so"), "LoadError", "not an x86-64"),
         (lambda: plain.kernel("axpi(queue)"), "LoadError", "`axpi`, found .*axpy"),
         (lambda: plain.kernel("axpy(x: In<f33, [n]>)"), "SignatureError", "f33"),
+        (lambda: plain.kernel("axpy"), "SignatureError", r"none\), found `axpy`"),
+        (lambda: described.kernel("ad"), "SignatureError", "described kernel .*add"),
         (lambda: described.kernel("add(queue)"), "LoadError", "sum: Out"),
         (lambda: described.kernel("add", device="meta"), "DeviceError", "found meta"),
         (lambda: described.kernel("add", device="xpu:99"), "DeviceError", "xpu:99"),
@@ -247,6 +249,34 @@ def test_copies_of_the_package_know_each_others_sycl_kernels(package, twins):
         package.Library(twins[1]).kernel(signature)(out)
     package.Library(twins[0]).kernel(signature)(out.zero_())
     assert out.item() == 1
+
+
+def test_a_fork_launches_only_if_its_parent_has_not(described_path):
+    script = """
+        import os, signal, sys, torch, tch_xpu
+        library, x, y = tch_xpu.Library(sys.argv[1]), torch.ones(16), torch.zeros(16)
+        add, other = library.kernel("add"), library.kernel("add")
+
+        def in_a_fork(kernel):
+            if not os.fork():
+                signal.alarm(200)
+                try:
+                    print(kernel(x, x, y) or y[0].item(), flush=True)
+                except tch_xpu.DeviceError as error:
+                    print(str(error).splitlines()[0], flush=True)
+                os._exit(0)
+            assert os.wait()[1] == 0
+
+        in_a_fork(add)
+        add(x, x, y)
+        in_a_fork(add)
+        in_a_fork(other)
+        other(y, y, x)
+        print(x[0].item())
+    """
+    refusal = "cannot launch in a process that was forked after a launch"
+    lines = python(script, described_path).stdout.splitlines()
+    assert lines == ["2.0", refusal, refusal, "4.0"]
 
 
 def test_the_package_alone_loads_neither_torch_nor_sycl():

@@ -44,7 +44,9 @@ def test_a_missing_runtime_names_the_package_to_install(loader, monkeypatch):
 
 def test_the_load_order_of_windows_in_simulation(loader, monkeypatch):
     steps = []
-    native = types.SimpleNamespace(attach=lambda host: host.calls_directly)
+    native = types.SimpleNamespace(
+        attach=lambda host: host.calls_directly, note_fork=lambda: None
+    )
     imports = types.SimpleNamespace(
         import_module=lambda name, _: steps.append(name) or native
     )

@@ -5,6 +5,7 @@ from typing import final
 STAMP: str
 
 def attach(module: ModuleType) -> bool: ...
+def note_fork() -> None: ...
 
 @final
 class Library:

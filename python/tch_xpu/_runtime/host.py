@@ -33,7 +33,8 @@ _DTYPES = {
 }
 
 # Shared with every other copy of this module, of any version, so its shape is fixed:
-# `owners` maps the name of a SYCL kernel to the digest and the name of its library.
+# `owners` maps the name of a SYCL kernel to the digest and the name of its library,
+# and `process` is the id of the process that started the SYCL runtime, once one has.
 _shared = types.ModuleType("_tch_xpu_sycl_kernels")
 vars(_shared).update(owners={}, lock=threading.Lock())
 _shared = sys.modules.setdefault(_shared.__name__, _shared)
@@ -124,8 +125,12 @@ def scalar(kernel: str, argument: str, value: object) -> bool | int | float:
     kind = type(value)
     if kind.__module__ == "numpy" and kind.__name__ in ("bool", "bool_"):
         return bool(value)
-    found = f"a value of type {kind.__name__}"
-    raise errors.ArgumentError(kernel, argument, "a number or a bool", found)
+    raise no_number(kernel, argument, value)
+
+
+def no_number(kernel: str, argument: str, value: object) -> errors.ArgumentError:
+    found = f"a value of type {type(value).__name__}"
+    return errors.ArgumentError(kernel, argument, "a number or a bool", found)
 
 
 def in_order(
@@ -160,6 +165,15 @@ def open_device(device: torch.device | str) -> int:
     except (RuntimeError, AssertionError) as error:
         raise errors.DeviceError(f"cannot use the device {device}: {error}") from error
     raise errors.DeviceError(f"wanted the device cpu, xpu or xpu:N, found {device}")
+
+
+def claim_runtime() -> None:
+    """A fork has none of the runtime's threads, and would wait for them for ever."""
+    if vars(_shared).setdefault("process", os.getpid()) != os.getpid():
+        raise errors.DeviceError(
+            "cannot launch in a process that was forked after a launch\n"
+            '  fix: use the start method "spawn" or "forkserver" of multiprocessing'
+        )
 
 
 def default_device() -> int:

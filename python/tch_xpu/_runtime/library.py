@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import loader
+from .errors import SignatureError
 
 if TYPE_CHECKING:
     import torch
@@ -45,6 +46,13 @@ class Library:
         """
         from . import host
 
+        if (name := signature.strip()).isidentifier():
+            described = [text.partition("(")[0] for text in self.signatures]
+            if name not in described:
+                raise SignatureError(
+                    "wanted a signature, or the name of a described kernel "
+                    f"({', '.join(described) or 'there is none'}), found `{name}`"
+                )
         index = None if device is None else host.open_device(device)
         return self._file.kernel(signature, index)
 

@@ -39,6 +39,8 @@ def extension(bundled: Path | None = None) -> ModuleType:
         found = f"{', '.join(_loaded_runtimes().values())}, with which: {error}"
         raise _refusal(major, release, found) from error
     host.calls_directly = native.attach(host)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=native.note_fork)
     return native
 
 

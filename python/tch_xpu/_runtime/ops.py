@@ -1,13 +1,14 @@
 """What the generated functions of a wheel are made of."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
 from .errors import ArgumentError
-from .host import no_tensor, refuse_gradient, refuse_tangent
+from .host import no_number, no_tensor, refuse_gradient, refuse_tangent
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _sym_max: Callable[[int, int], int] = torch.sym_max
@@ -64,9 +65,16 @@ def device(kernel: str, argument: str, tensor: object) -> torch.device:
 
 def extent(kernel: str, argument: str, value: int) -> int:
     """An extent that the caller gives, since no input does."""
-    if not isinstance(value, (int, torch.SymInt)) or value < 0:
+    is_integer = isinstance(value, (int, Integral, torch.SymInt))
+    if not is_integer or isinstance(value, bool) or value < 0:
         raise ArgumentError(kernel, argument, "a size of 0 or more", repr(value))
     return value
+
+
+def number(kernel: str, argument: str, value: object) -> None:
+    """An operator would take a tensor for a float, and leave it without a gradient."""
+    if isinstance(value, torch.Tensor):
+        raise no_number(kernel, argument, value)
 
 
 def or_zero(size: int) -> int:
@@ -125,15 +133,34 @@ def define_mutating(
     _definitions.append(library)
     library.define(kernel + schema, tags=[torch.Tag.pt2_compliant_tag])
     operator = getattr(getattr(torch.ops, namespace), kernel).default
+    written = [at for at, one in enumerate(operator._schema.arguments) if one.is_write]
+
+    def outputs(values: Sequence[object]) -> list[torch.Tensor]:
+        return [v for at in written if isinstance(v := values[at], torch.Tensor)]
 
     def autograd(*values: object) -> Any:
         for argument, value in zip(arguments, values, strict=True):
             if isinstance(value, torch.Tensor):
                 refuse_gradient(kernel, argument, value)
                 refuse_tangent(kernel, argument, value)
+        # `torch.func` wraps an outer tensor anew for each use, with a new version.
+        is_wrapped = torch._C._functorch.is_gradtrackingtensor
+        if torch.is_grad_enabled() and any(map(is_wrapped, outputs(values))):
+            wanted = "no write under `torch.func`"
+            found = "one (use a `torch.autograd.Function`)"
+            raise ArgumentError(kernel, None, wanted, found)
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*values)
 
+    def in_place(keys: Any, *values: object) -> Any:
+        # The launch marks only the plain tensor. Autograd may have saved a wrapper of
+        # it, or a compiler's stand-in, and must not use that one's new values either.
+        torch.autograd.graph.increment_version(outputs(values))
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            below = keys & torch._C._after_ADInplaceOrView_keyset
+            return operator.redispatch(below, *values)
+
     library.impl(kernel, run, "CompositeExplicitAutograd")
     library.impl(kernel, autograd, "Autograd")
+    library.impl(kernel, in_place, "ADInplaceOrView", with_keyset=True)
     torch.library.register_fake(name, allocate, lib=library)

@@ -59,3 +59,18 @@ TCH_XPU_KERNEL(sample,
                      [=](sycl::id<1> i) { y[i] = negate ? -x[4 * i + 1] : x[4 * i + 1]; });
   return tch_xpu::ok;
 }
+
+// Names that Python, the package or torch.compile have a use for.
+TCH_XPU_KERNEL(
+    pass,
+    "(self: InOut<f32, [n]>, input: In<f32, [n]>, y: Out<f32, [(n + -3) / 2]>, mode: i32,"
+    " dispatch_key: i32, torch: f32, _ops: bool, n: i32, queue)",
+    float* self, const float* input, float* y, int mode, int key, float factor, bool negate, int n,
+    sycl::queue& queue) {
+  queue.parallel_for(sycl::range<1>(n), [=](sycl::id<1> i) {
+    self[i] += factor * input[i];
+    if (int(i) < (n - 3) / 2)
+      y[i] = negate ? key - mode : mode - key;
+  });
+  return tch_xpu::ok;
+}

@@ -56,7 +56,8 @@ pub fn python(
         false => format!("{outputs} = _outputs_{id}({locals})\n    {launch}\n    return {outputs}"),
     };
 
-    let schema = list(named().map(|(name, parameter)| format!("{} {name}", parameter.schema)));
+    let schema = names::for_schema(&names).into_iter().zip(&parameters);
+    let schema = list(schema.map(|(name, parameter)| format!("{} {name}", parameter.schema)));
     let schema = literal(format!("({schema}) -> {schema_returns}"));
     let operator = literal(format!("{module}::{name}"));
     let definition = format!("{operator}, {schema}, _run_{id}, _outputs_{id}");
@@ -64,7 +65,7 @@ pub fn python(
     let definition = match mutates || outputs.is_empty() {
         true => format!(
             "define_mutating({definition}, [{}])",
-            list(names.iter().map(literal))
+            list(parameters.iter().map(|p| literal(p.name)))
         ),
         false => format!("define({definition})"),
     };
@@ -77,6 +78,13 @@ pub fn python(
     }));
     let tensors = named().filter(|(_, parameter)| parameter.schema.starts_with("Tensor"));
     let (tensors, arguments) = (list(tensors.map(|(name, _)| name)), list(&names));
+    let floats = named().filter(|(_, parameter)| parameter.schema == "float");
+    let floats: String = floats
+        .map(|(name, parameter)| {
+            let (kernel, argument) = (literal(signature.name()), literal(parameter.name));
+            format!("_ops.number({kernel}, {argument}, {name})\n        ")
+        })
+        .collect();
     let (text, allocate) = (literal(signature), allocate(signature, &shapes)?);
     Ok(format!(
         "
@@ -99,7 +107,7 @@ _operator_{id}: _Callable[..., {returns}] = torch.ops.{module}.{name}.default
 def {name}({typed}) -> {returns}:
     {text}
     if _ops.is_observed({tensors}):
-        return _operator_{id}({arguments})
+        {floats}return _operator_{id}({arguments})
     return _run_{id}({arguments})
 "
     ))

@@ -6,7 +6,10 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
 
 /// What the generated module uses, and what torch's schemas and namespaces keep for themselves.
 const TAKEN: &str = "ArgumentError DeviceError Ellipsis Error Fault KernelError LoadError NoneType \
-    annotations bool float int library name str torch tuple";
+    SignatureError annotations bool float int library name str torch tuple";
+
+/// `torch.compile` passes an operator's arguments by name, to functions with these parameters.
+const TAKEN_IN_SCHEMAS: &str = "ctx dispatch_key mode self";
 
 /// Packages that a wheel needs, and namespaces of `torch.ops` that are torch's.
 const TAKEN_MODULES: &str = "aten higher_order math pathlib prim prims tch_xpu torch";
@@ -25,10 +28,20 @@ pub fn is_module(name: &str) -> bool {
 /// C identifiers as distinct Python ones. Most stay as they are; `lambda` becomes `lambda_`. None
 /// starts with an underscore, which is left to the generated code.
 pub fn for_python<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    distinct(names, "")
+}
+
+/// The parameters of a function, as its operator has them.
+pub fn for_schema(names: &[String]) -> Vec<String> {
+    distinct(names.iter().map(String::as_str), TAKEN_IN_SCHEMAS)
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str> + Clone, also_taken: &str) -> Vec<String> {
     let is_free = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && !is_among(name, KEYWORDS)
-            && !is_among(name, TAKEN)
+            && ![KEYWORDS, TAKEN, also_taken]
+                .iter()
+                .any(|words| is_among(name, words))
     };
     let mut chosen: Vec<String> = Vec::new();
     for name in names.clone() {

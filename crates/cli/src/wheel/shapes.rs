@@ -205,8 +205,12 @@ fn size(extent: &Expr) -> String {
     }
 }
 
+/// Whether its value, or that of a part, can be negative.
 fn subtracts(expr: &Expr) -> bool {
-    matches!(expr, Expr::Binary(op, left, right) if *op == Op::Sub || subtracts(left) || subtracts(right))
+    match expr {
+        Expr::Binary(op, left, right) => *op == Op::Sub || subtracts(left) || subtracts(right),
+        _ => matches!(expr, Expr::Int(..0)),
+    }
 }
 
 fn value(expr: &Expr) -> String {
