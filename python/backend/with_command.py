@@ -6,6 +6,7 @@ maturin builds either an extension or a program, and this wheel has both.
 import json
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,17 @@ def build_wheel(
     finally:
         shutil.rmtree(_BIN)
     return str(built)
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: Mapping[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    sys.exit(
+        "error: tch-xpu has no editable install\n"
+        "  fix: leave out -e, or use `./x run python`, which imports the checkout's"
+    )
 
 
 def build_sdist(

@@ -11,6 +11,7 @@ import email
 import io
 import os
 import re
+import sys
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -31,6 +32,18 @@ def build_wheel(
     targets = [f"--target={t}" for t in ([named] if isinstance(named, str) else named)]
     written = _command.output(["wheel", ".", f"--output={wheel_directory}", *targets])
     return Path(written.splitlines()[-1]).name
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: _Settings = None,
+    metadata_directory: str | None = None,
+) -> str:
+    # Without this hook, an older pip would run a `setup.py` that the project has kept.
+    sys.exit(
+        "error: an editable install would go on running the old kernels after an edit\n"
+        "  fix: leave out -e, and run `pip install .` again after each edit"
+    )
 
 
 def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:

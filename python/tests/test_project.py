@@ -60,6 +60,10 @@ def test_the_letter_case_of_gpu_targets_does_not_count(new_wheel, tmp_path):
         ("targets", 'variants.property = "A b"\ntargets', 7, "a property name"),
         ('["cpu"]', '"cpu"', 7, "expected a sequence"),
         ('["cpu"]', '["cpu]', 7, "string"),
+        ("targets =", "targets\u00a0=", 7, "retype the line's U+00A0"),
+        ('"1.0"', "\u201c1.0\u201d", 3, "retype the line's U+201C"),
+        ('"1.0"', '"1.0"\ndependencies = ["torch => 2"]', 4, "wanted a requirement"),
+        ('"1.0"', '"1.0"\noptional-dependencies.a = [""]', 4, "wanted a requirement"),
         ("plain.cpp", "lost.cpp", 6, "there is no file lost.cpp"),
         ("Plain.Kernels", "../up", 2, "wanted a name"),
         ("Plain.Kernels", "torch", 2, "cannot name the package"),
@@ -93,6 +97,14 @@ def test_what_is_missing_is_named(folder, tmp_path):
     assert "no kernel has a signature" in error(folder)
     edit(folder, "tool.tch-xpu", "tool.tch_xpu")
     assert "needs [tool.tch-xpu]" in error(folder)
+
+
+def test_the_folder_above_the_package_is_refused(folder):
+    (folder / "src/plain_kernels").mkdir(parents=True)
+    (folder / "src/plain_kernels/__init__.py").touch()
+    edit(folder, "targets", 'python = "src"\ntargets')
+    error = run("tch-xpu", "wheel", folder, status=1).stderr
+    assert "line 7: " in error and "name src/plain_kernels" in error
 
 
 def test_a_failed_build_leaves_earlier_wheels(folder, plain_wheel):
@@ -134,7 +146,7 @@ authors = [{ name = "A, B", email = "a@example.invalid" }, { name = "C" }]
 keywords = ["sycl", "esimd"]
 urls = { Source = "https://example.invalid" }
 requires-python = ">=3.11"
-dependencies = ["torch>=2.10"]
+dependencies = ["torch>=2.10", "c [d] (<2, >1)", "e @ file:///e.whl"]
 optional-dependencies = { My_Tests = ["a", "b; os_name == 'x' or os_name == 'y'"] }"""
     edit(folder, '"1.0"', about)
     # The command finds the package through python, too.
@@ -150,6 +162,8 @@ optional-dependencies = { My_Tests = ["a", "b; os_name == 'x' or os_name == 'y'"
     assert (found.license_expression, str(found.requires_python)) == ("MIT", ">=3.11")
     assert [str(requirement) for requirement in found.requires_dist] == [
         "torch>=2.10",
+        "c[d]<2,>1",
+        "e @ file:///e.whl",
         'a; extra == "my-tests"',
         'b; (os_name == "x" or os_name == "y") and extra == "my-tests"',
     ]

@@ -2,9 +2,10 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
-from support import ROOT, pip, python, run, unpack, wheel
+from support import ROOT, pip, python, run, unpack
 from tch_xpu.variants import providers
 
 FORCE = "INTEL_VARIANT_PROVIDER_FORCE_GT_GMDID"
@@ -15,7 +16,10 @@ def build(folder, settings=""):
     run("tch-xpu", "new", folder / "my-kernels")
     with (folder / "my-kernels/pyproject.toml").open("a") as file:
         file.write(settings)
-    plain, *others, index = wheel(folder / "my-kernels", "--variants")
+    done = run("tch-xpu", "wheel", folder / "my-kernels", "--variants")
+    is_warned = "get the provider from `tch-xpu @ file://" in done.stderr
+    assert is_warned == ("provider" not in settings)
+    plain, *others, index = map(Path, done.stdout.splitlines())
     assert index.name == "my_kernels-0.1.0-variants.json"
     assert sorted(index.parent.iterdir()) == sorted([plain, *others, index])
     labels = {path.stem.removeprefix(f"{plain.stem}-"): path for path in others}

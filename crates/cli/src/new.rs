@@ -89,6 +89,7 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         ("library", &library),
         ("build", &build),
         ("project", name.trim_end_matches(['-', '_'])),
+        ("module", &module_for(&name)),
         ("requirement", &requirement),
         ("tch", tch.unwrap_or(DEFAULT_TCH)),
     ];
@@ -126,6 +127,11 @@ fn crate_name(dir: &Path, given: Option<&str>) -> anyhow::Result<String> {
         "`{name}` is taken by Rust, cargo or a dependency; choose another with --name"
     );
     Ok(name)
+}
+
+/// What Python imports the wheel of this crate as.
+fn module_for(name: &str) -> String {
+    name_for(&name.replace('_', "-")).replace('-', "_")
 }
 
 /// `Démo kernels` becomes `demo-kernels`.

@@ -72,6 +72,11 @@ impl Metadata {
             line if line.contains(char::is_control) => Err(source.at(text, "wanted one line")),
             line => Ok(line.to_owned()),
         };
+        let requirement = |text: &Text| {
+            let line = line(text)?;
+            check_requirement(&line).map_err(|why| source.at(text, why))?;
+            anyhow::Ok(line)
+        };
         let read = |file: &Text| {
             let path = dir.join(file.as_ref());
             fs::read_to_string(&path).map_err(|error| {
@@ -94,11 +99,13 @@ impl Metadata {
             ("License-Expression", table.license.as_slice()),
             ("License-File", &table.license_files),
             ("Classifier", &table.classifiers),
-            ("Requires-Dist", &table.dependencies),
         ] {
             for value in values {
                 field(name, &line(value)?);
             }
+        }
+        for dependency in &table.dependencies {
+            field("Requires-Dist", &requirement(dependency)?);
         }
         let keywords: anyhow::Result<Vec<_>> = table.keywords.iter().map(line).collect();
         field("Keywords", &keywords?.join(","));
@@ -137,10 +144,11 @@ impl Metadata {
         for (extra, requirements) in &table.optional_dependencies {
             let extra = normalized(source, extra, "-")?;
             field("Provides-Extra", &extra);
-            for requirement in requirements {
-                let requirement = match line(requirement)?.split_once(';') {
+            for written in requirements {
+                let requirement = requirement(written)?;
+                let requirement = match requirement.split_once(';') {
                     Some((what, marker)) => format!("{} ; ({}) and", what.trim(), marker.trim()),
-                    None => format!("{} ;", line(requirement)?),
+                    None => format!("{requirement} ;"),
                 };
                 field(
                     "Requires-Dist",
@@ -190,6 +198,25 @@ fn normalized(source: &Source, name: &Text, separator: &str) -> anyhow::Result<S
     }
     let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
     Ok(words.join(separator).to_lowercase())
+}
+
+/// Installers refuse a whole wheel for one bad requirement. URLs and markers are left to them.
+fn check_requirement(text: &str) -> Result<(), String> {
+    let what = text.split(';').next().unwrap_or_default();
+    let rest = what.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let rest = match rest.trim().strip_prefix('[') {
+        Some(extras) => extras.split_once(']').map_or(rest, |(_, after)| after),
+        None => rest,
+    };
+    let versions = rest.trim_matches([' ', '(', ')']);
+    let is_valid = what.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && (versions.starts_with('@') || versions.parse::<VersionSpecifiers>().is_ok());
+    match is_valid {
+        true => Ok(()),
+        false => Err(format!(
+            "wanted a requirement such as \"torch>=2.10\", found {text:?}"
+        )),
+    }
 }
 
 /// A name as it stands before an e-mail address.

@@ -11,13 +11,14 @@ use super::names::{self, literal};
 use super::{Project, Runtime, function};
 
 /// What the package offers beside its functions.
-const EXPORTS: [&str; 7] = [
+const EXPORTS: [&str; 8] = [
     "ArgumentError",
     "DeviceError",
     "Error",
     "Fault",
     "KernelError",
     "LoadError",
+    "SignatureError",
     "library",
 ];
 
@@ -45,7 +46,16 @@ pub fn files(
 
     if let Some(folder) = &project.settings.python {
         let own = read_folder(folder.as_ref());
-        for (name, bytes) in own.map_err(|error| project.source.at(folder, format!("{error:#}")))? {
+        let own = own.map_err(|error| project.source.at(folder, format!("{error:#}")))?;
+        if own.contains_key(&format!("{module}/__init__.py")) && !own.contains_key("__init__.py") {
+            let inner = folder.as_ref().join(module);
+            let message = format!(
+                "wanted the package's own folder, found the one above it; name {}",
+                inner.display()
+            );
+            return Err(project.source.at(folder, message));
+        }
+        for (name, bytes) in own {
             if files.insert(name.clone(), bytes).is_some() && name != "py.typed" {
                 let message = format!("the folder has {name}, which the wheel needs for itself");
                 return Err(project.source.at(folder, message));

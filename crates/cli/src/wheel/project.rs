@@ -119,12 +119,21 @@ impl Source {
         let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
         // The parser may report what follows from a mistake before the mistake itself.
         let (_, mistakes) = toml::de::DeTable::parse_recoverable(&self.text);
-        let parsed = match mistakes.into_iter().min_by_key(offset) {
-            Some(first) => Err(first),
-            None => toml::from_str(&self.text),
-        };
-        parsed
+        if let Some(first) = mistakes.into_iter().min_by_key(offset) {
+            let lookalike = self.lookalike(offset(&first)).map(u32::from);
+            let hint = lookalike.map(|code| format!("; retype the line's U+{code:04X} in ASCII"));
+            let message = format!("{}{}", first.message(), hint.unwrap_or_default());
+            return Err(self.error(offset(&first), message));
+        }
+        toml::from_str(&self.text)
             .map_err(|error| self.error(offset(&error), error.message().replace(" field", " key")))
+    }
+
+    /// A space or a quote that only looks like TOML's, in the line of this byte.
+    fn lookalike(&self, offset: usize) -> Option<char> {
+        let start = self.text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1);
+        let mut line = self.text[start..].lines().next()?.chars();
+        line.find(|c| !c.is_ascii() && (c.is_whitespace() || "‘’“”".contains(*c)))
     }
 
     fn signature(&self, text: &Spanned<String>) -> anyhow::Result<(usize, Signature)> {

@@ -133,12 +133,20 @@ fn provider(project: &Project) -> String {
         (words.next()).is_some_and(|name| name.to_lowercase().replace(['_', '.'], "-") == "tch-xpu")
     };
     let requirement = (settings.provider.as_ref()).or(project.build_requires.iter().find(is_ours));
+    let requirement = requirement.map_or("tch-xpu", String::as_str);
+    let is_remote = requirement.contains("://") && !requirement.contains("file:");
+    if settings.provider.is_none() && !is_remote {
+        eprintln!(
+            "warning: installers are told to get the provider from `{requirement}`; before you \
+             publish, set `variants.provider` to a source that your users can reach and trust"
+        );
+    }
     let api = settings.plugin_api.clone();
     let api = api.unwrap_or_else(|| format!("tch_xpu.variants:providers.{}", settings.property()));
     format!(
         "[variant]\ndefault-priorities.namespace = [\"intel\"]\n\
          [variant.providers.intel]\nrequires = [{}]\nplugin-api = {}\n",
-        literal(requirement.map_or("tch-xpu", String::as_str)),
+        literal(requirement),
         literal(api),
     )
 }

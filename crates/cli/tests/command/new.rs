@@ -56,6 +56,8 @@ fn a_source_stays_text() {
         manifest["build-dependencies"]["tch-xpu-build"]["git"].as_str(),
         Some(url)
     );
+    let readme = fs::read_to_string(dir.path().join("README.md")).unwrap();
+    assert_has(&readme, &["with my_crate.scale("]);
     let python = fs::read_to_string(dir.path().join("pyproject.toml")).unwrap();
     assert_eq!(
         python.parse::<toml::Table>().unwrap()["build-system"]["requires"][0].as_str(),
