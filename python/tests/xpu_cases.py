@@ -1,11 +1,12 @@
 """Launching on XPU tensors. `test_xpu.py` runs these in a process of their own."""
 
 import ctypes
+import importlib
 import os
 
 import pytest
 import torch
-from support import AXPY, python
+from support import AXPY, python, unpack
 
 # The rig's libtorch has an XPU back end, but its Python layer does not know.
 ENTER = """
@@ -90,6 +91,19 @@ def test_one_kernel_serves_both_devices_but_not_at_once(package, plain):
         axpy(x.to("xpu"), None, out, 3.0)
     with pytest.raises(package.ArgumentError, match="device cpu, found one on xpu:0"):
         plain.kernel(AXPY, device="cpu")(x.to("xpu"), None, out, 3.0)
+
+
+def test_a_wheels_function_and_operator_return_xpu_tensors(
+    new_wheel, tmp_path, monkeypatch, stall
+):
+    monkeypatch.syspath_prepend(unpack(new_wheel, tmp_path))
+    scale, x = importlib.import_module("my_kernels").scale, torch.arange(50.0)
+    scale(on_device := x.to("xpu"), 1.0)
+    release = stall()
+    out = torch.ops.my_kernels.scale(scale(on_device, 2.0), 3.0)
+    assert out.is_xpu and not torch.accelerator.current_stream().query()
+    release()
+    assert torch.equal(out.cpu(), x * 6)
 
 
 def test_checked_mode_works_on_the_rig(package, plain_path):

@@ -1,0 +1,108 @@
+"""What pip builds: tch_xpu itself from a git URL, and projects through its backend."""
+
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import AXPY, KERNELS, ROOT, environment, pip, project, python, run
+
+
+def is_snapshot_file(name):
+    return name and (ROOT / name).is_file()
+
+
+@pytest.fixture(scope="module")
+def from_git(work):
+    """The wheel of tch_xpu itself, which pip builds from a git URL."""
+    clone = work.parent / "repository"
+    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in filter(
+        is_snapshot_file, run("git", *listing, cwd=ROOT).stdout.split("\0")
+    ):
+        (clone / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, clone / name)
+    # Under a hook, these would turn the commands below on the real repository.
+    local = dict.fromkeys(run("git", "rev-parse", "--local-env-vars").stdout.split())
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    commit = ["commit", "--no-verify", "--no-gpg-sign", "--message=snapshot"]
+    for step in ["init"], ["add", "--all"], commit:
+        run(*git, *step, cwd=clone, env=local)
+    # Unoptimised, and with the dependencies of earlier runs.
+    target = Path(os.environ["TCH_XPU_CACHE"]) / "from-git"
+    options = ["--no-build-isolation", "--config-settings=build-args=--profile dev"]
+    variables = {
+        **local,
+        "CARGO_TARGET_DIR": target,
+        "CARGO_PROFILE_DEV_DEBUG": "false",
+    }
+    url = f"git+{clone.as_uri()}"
+    pip(sys.executable, "wheel", *options, "-w", work / "own", url, env=variables)
+    shutil.rmtree(clone)
+    (built,) = (work / "own").glob("tch_xpu-*-cp310-abi3-*.whl")
+    return built
+
+
+def test_tch_xpu_from_a_git_url_builds_and_launches(from_git, tmp_path):
+    program = environment(tmp_path / "fresh")
+    pip(program, "install", "--no-index", from_git)
+    with zipfile.ZipFile(from_git) as contents:
+        assert {"tch_xpu/py.typed", "tch_xpu/_runtime/_native.pyi"} < {
+            *contents.namelist()
+        }
+    settings = f'targets = ["cpu"]\nsignatures = ["{AXPY}"]'
+    folder = project(tmp_path / "plain", "plain", KERNELS / "plain.cpp", settings)
+    built = run(
+        program.with_name("tch-xpu"), "wheel", folder, alone=True
+    ).stdout.strip()
+    pip(program, "install", "--no-index", built)
+    script = """
+        import sys, torch, plain, tch_xpu
+        assert tch_xpu.__file__.startswith(sys.prefix)
+        x, y = torch.randn(2, 100)
+        tch_xpu.Library(plain.library.path).kernel(sys.argv[1])(x, None, y, 2.0)
+        assert torch.equal(y, x * 2) and torch.equal(plain.axpy(x, None, 2.0), y)
+    """
+    python(script, AXPY, program=program, alone=True, cwd="/")
+
+
+def test_pip_installs_a_project_through_its_source_archive(from_git, tmp_path):
+    settings = f"""
+        signatures = ["{AXPY}"]
+        python = "python"
+
+        [build-system]
+        requires = ["tch-xpu @ {from_git.as_uri()}"]
+        build-backend = "tch_xpu.build"
+    """
+    folder = project(tmp_path / "plain", "Plain-Two", KERNELS / "plain.cpp", settings)
+    (folder / "python").mkdir()
+    (folder / "python/__init__.py").write_text(
+        "from ._kernels import axpy\ndef double(x):\n    return axpy(x, None, 2)\n"
+    )
+    script = (
+        "import sys, tch_xpu.build as backend; print(backend.build_sdist(sys.argv[1]))"
+    )
+    assert python(script, tmp_path, cwd=folder).stdout == "plain_two-1.0.tar.gz\n"
+    program = environment(tmp_path / "fresh")
+    install = ["install", "--no-index", "--config-settings=target=cpu"]
+    pip(program, *install, folder)
+    shutil.rmtree(folder)
+    pip(program, *install, "--force-reinstall", tmp_path / "plain_two-1.0.tar.gz")
+    script = """
+        import torch, plain_two
+        assert plain_two._kernels.library.targets == ["cpu"]
+        assert plain_two.double(torch.arange(3.0)).tolist() == [0, 2, 4]
+    """
+    python(script, program=program, alone=True, cwd="/")
+
+
+def test_an_editable_install_is_refused_with_the_fix(tmp_path):
+    settings = '[build-system]\nrequires = []\nbuild-backend = "tch_xpu.build"'
+    folder = project(tmp_path / "plain", "plain", KERNELS / "plain.cpp", settings)
+    install = ["install", "--dry-run", "--no-index", "--no-build-isolation", "-e"]
+    for source in folder, ROOT:
+        done = run(sys.executable, "-m", "pip", *install, source, status=1)
+        assert "fix: leave out -e" in done.stderr
