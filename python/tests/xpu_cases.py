@@ -98,7 +98,8 @@ def test_a_wheels_function_and_operator_return_xpu_tensors(
 ):
     monkeypatch.syspath_prepend(unpack(new_wheel, tmp_path))
     scale, x = importlib.import_module("my_kernels").scale, torch.arange(50.0)
-    scale(on_device := x.to("xpu"), 1.0)
+    # The first call imports and loads for longer than a stall may last.
+    torch.ops.my_kernels.scale(on_device := x.to("xpu"), 1.0)
     release = stall()
     out = torch.ops.my_kernels.scale(scale(on_device, 2.0), 3.0)
     assert out.is_xpu and not torch.accelerator.current_stream().query()
