@@ -10,7 +10,9 @@
 //! | [`syclbin`] | reading and writing SYCLBIN files |
 //! | [`symbol`] | the C++ names behind symbols |
 //! | [`gpu`] | GPU ids, their compatibility, and detection |
+//! | [`cache`] | where compiled code is kept |
 
+pub mod cache;
 pub mod check;
 pub mod gpu;
 pub mod library;

@@ -72,6 +72,32 @@ fn metadata_that_does_not_fit_the_code_is_damage() {
 }
 
 #[test]
+fn both_forms_of_the_bfloat16_library_are_kept() {
+    let library = |form| {
+        let mut properties = Properties::default();
+        properties.set("SYCL/exported symbols", "k", Value::Int(1));
+        properties.set("SYCL/devicelib metadata", "bfloat16", Value::Int(form));
+        Module::of_spirv(properties, code())
+    };
+    let mut file = file(0b10);
+    file.modules.extend([0, 1].map(library));
+    let units = file.units().unwrap();
+    let forms: Vec<_> = units.iter().map(|unit| unit.is_native_bfloat16()).collect();
+    assert_eq!(forms, [None, Some(false), Some(true)]);
+}
+
+#[test]
+fn machine_code_that_takes_other_arguments_is_not_read() {
+    for (dropped, is_read) in [(0b10, true), (0b100, false)] {
+        let mut native = file(dropped).modules.remove(0);
+        native.ir[0].bytes = b"\x7fELF, and damaged".to_vec();
+        let mut file = file(0b10);
+        file.modules.push(native);
+        assert_eq!(file.units().is_err(), is_read);
+    }
+}
+
+#[test]
 fn bytes_are_spelled_as_the_compiler_spells_them() {
     // Both texts are from a file that oneAPI 2025.3 wrote.
     assert_eq!(Value::of_bytes(b"bmg").to_string(), "2|YAAAAAAAAAgYtdG");

@@ -20,6 +20,10 @@ pub const MISC: &str = "SYCL/misc properties";
 pub const GRF_SIZE: &str = "sycl-grf-size";
 /// The property set that tch-xpu adds. Other readers ignore it.
 pub const OWN: &str = "tch-xpu";
+/// The property of a file's [`OWN`] set with the compiler's warnings.
+pub const LOG: &str = "log";
+/// The property of a module's [`OWN`] set with the options for a GPU's driver.
+pub const DRIVER_OPTIONS: &str = "driver options";
 
 const CHECKSUM: &str = "crc32";
 const GLOBAL: &str = "SYCLBIN/global metadata";

@@ -15,6 +15,7 @@ use crate::library::{LibraryError, machine_code};
 use crate::symbol;
 
 const REQUIREMENTS: &str = "SYCL/device requirements";
+const DROPPED: &str = "SYCL/kernel param opt";
 const ASPECT_FP64: u32 = 6;
 const ASPECT_ESIMD: u32 = 53;
 const SECTION_SPIRV: u32 = 0xff00_0009;
@@ -71,6 +72,7 @@ impl Syclbin {
             let key = ["SYCL/kernel names", "SYCL/exported symbols"].map(|set| names(module, set));
             // The compiler also leaves modules with nothing in them.
             if key.iter().any(|names| !names.is_empty()) {
+                let key = (key, bfloat16_form(&module.properties));
                 let place = *places.entry(key).or_insert(alike.len());
                 alike.resize(alike.len().max(place + 1), Vec::new());
                 alike[place].push(module);
@@ -85,13 +87,22 @@ fn names(module: &Module, set: &str) -> BTreeSet<String> {
     entries.map(|(name, _)| name.clone()).collect()
 }
 
+fn bfloat16_form(properties: &Properties) -> Option<u32> {
+    properties.int("SYCL/devicelib metadata", "bfloat16")
+}
+
 impl Unit {
     fn of(modules: &[&Module]) -> Result<Self, SyclbinError> {
         let main = modules.iter().find(|module| module.spirv().is_some());
         let main = main.unwrap_or(&modules[0]);
         let mut spirv = main.spirv().map(|image| image.bytes.clone());
         let mut machine_code = Vec::new();
-        for image in modules.iter().flat_map(|module| module.machine_code()) {
+        // Code for one target may use other parameters than that for another, and cannot then be
+        // given the same arguments.
+        let fits = |module: &&&Module| {
+            (module.properties.entries(DROPPED)).eq(main.properties.entries(DROPPED))
+        };
+        for image in (modules.iter().filter(fits)).flat_map(|module| module.machine_code()) {
             machine_code.extend(gpu_code(&image.bytes)?);
             spirv = spirv.or_else(|| embedded_spirv(&image.bytes).map(<[u8]>::to_vec));
         }
@@ -105,7 +116,7 @@ impl Unit {
             let parameters = (interface.as_mut())
                 .map(|interface| interface.kernels.remove(&symbol).ok_or_else(lost))
                 .transpose()?;
-            let kept = match main.properties.get("SYCL/kernel param opt", &symbol) {
+            let kept = match main.properties.get(DROPPED, &symbol) {
                 Some(Value::Bits(count, dropped)) if *count > 0 => {
                     let bits = dropped
                         .iter()
@@ -151,6 +162,12 @@ impl Unit {
     fn needs(&self, aspect: u32) -> bool {
         let aspects = self.properties.get(REQUIREMENTS, "aspects");
         aspects.is_some_and(|list| list.bytes().as_chunks().0.contains(&aspect.to_le_bytes()))
+    }
+
+    /// The compiler supplies `bfloat16` conversions twice: in software, and for GPUs that have them.
+    /// If this unit is those conversions, whether it is the second kind.
+    pub fn is_native_bfloat16(&self) -> Option<bool> {
+        bfloat16_form(&self.properties).map(|form| form == 1)
     }
 
     /// The size of a sub-group, if its kernels require one.

@@ -20,6 +20,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use tch_xpu_abi::cache;
+
 pub(crate) use runner::Runner;
 pub(crate) use step::{Artifact, Step};
 
@@ -39,23 +41,12 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn open(env: &Env) -> Result<Self> {
-        let user = match env.host {
-            Host::Windows => env.path("LOCALAPPDATA"),
-            Host::Linux => env
-                .path("XDG_CACHE_HOME")
-                .or_else(|| Some(env.path("HOME")?.join(".cache"))),
-        };
-        let places = match env.path("TCH_XPU_CACHE") {
-            Some(chosen) => vec![chosen],
-            // Sandboxed builds can write only to their output folder.
-            None => [user, env.path("OUT_DIR")]
-                .iter()
-                .flatten()
-                .map(|dir| dir.join("tch-xpu"))
-                .collect(),
-        };
+        let root = cache::root(env.host == Host::Windows, |name| env.path(name));
+        // Sandboxed builds can write only to their output folder.
+        let out_dir = (env.path("OUT_DIR")).filter(|_| env.get(cache::VARIABLE).is_none());
+        let places = [root, out_dir.map(|dir| dir.join("tch-xpu"))];
         let mut problem = "there is no home folder".to_owned();
-        for place in places {
+        for place in places.into_iter().flatten() {
             let cache = Self {
                 root: place.join("build-1"),
             };

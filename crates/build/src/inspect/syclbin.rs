@@ -63,7 +63,8 @@ pub(super) fn report(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Report> {
     kernels.retain(|kernel| symbols.contains(&kernel.symbol));
     kernels.sort_by(|a, b| (&a.name, &a.gmdid).cmp(&(&b.name, &b.gmdid)));
 
-    let exports: BTreeSet<_> = units.iter().flat_map(|unit| &unit.exports).collect();
+    let exports = units.iter().flat_map(|unit| &unit.exports);
+    let exports: BTreeSet<_> = exports.filter(|name| !symbol::is_built_in(name)).collect();
     let imports = units.iter().flat_map(|unit| &unit.imports);
     let imports =
         imports.filter(|symbol| !exports.contains(symbol) && !symbol::is_built_in(symbol));
