@@ -29,11 +29,12 @@ template <sycl::backend Backend> Handles handles_of(const sycl::queue& queue) {
 sycl::kernel adopt(const sycl::context& context, std::size_t program, std::size_t kernel) {
   if (context.get_backend() == opencl)
     return sycl::make_kernel<opencl>(reinterpret_cast<cl_kernel>(kernel), context);
-  constexpr auto keep = sycl::ext::oneapi::level_zero::ownership::keep;
+  using sycl::ext::oneapi::level_zero::ownership;
   const auto bundle = sycl::make_kernel_bundle<level_zero, sycl::bundle_state::executable>(
-      {reinterpret_cast<ze_module_handle_t>(program), keep}, context);
-  return sycl::make_kernel<level_zero>({bundle, reinterpret_cast<ze_kernel_handle_t>(kernel), keep},
-                                       context);
+      {reinterpret_cast<ze_module_handle_t>(program), ownership::keep}, context);
+  // The first Level Zero adapter allows indirect memory access only to the kernels that it owns.
+  return sycl::make_kernel<level_zero>(
+      {bundle, reinterpret_cast<ze_kernel_handle_t>(kernel), ownership::transfer}, context);
 }
 
 void set_argument(sycl::handler& handler, int index, const Argument& argument) {

@@ -1,6 +1,7 @@
 //! Links a SYCLBIN file with source that is compiled at run time. Each calls into the other.
 
 use std::error::Error;
+use std::io::{self, Write};
 
 use tch_xpu::Xpu;
 use tch_xpu::bundle::{Bundle, Object};
@@ -8,6 +9,11 @@ use tch_xpu::tch::{Device, Kind};
 use tch_xpu_build::{Kernels, State};
 
 fn main() -> Result<(), Box<dyn Error>> {
+    run(&mut io::stdout())
+}
+
+/// Writes what each kernel makes of 2.
+pub fn run(report: &mut impl Write) -> Result<(), Box<dyn Error>> {
     // A program would ship this file, from its build script or from `tch-xpu build --syclbin object`.
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("plus_one.syclbin");
@@ -31,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let kernel = unsafe { linked.kernel(&signature) }?;
         let mut out = xpu.zeros([], Kind::Int)?;
         kernel.launch(&[(&mut out).into(), 2.into()])?;
-        println!("{name}: {}", out.to(Device::Cpu).int64_value(&[]));
+        writeln!(report, "{name}: {}", out.to(Device::Cpu).int64_value(&[]))?;
     }
     Ok(())
 }

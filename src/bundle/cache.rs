@@ -68,17 +68,9 @@ impl Key {
 }
 
 fn folder() -> Option<PathBuf> {
-    let variable = |name| {
-        Some(PathBuf::from(
-            std::env::var_os(name).filter(|v| !v.is_empty())?,
-        ))
-    };
-    let user = || match cfg!(windows) {
-        true => variable("LOCALAPPDATA"),
-        false => variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))),
-    };
-    let root = variable("TCH_XPU_CACHE").or_else(|| Some(user()?.join("tch-xpu")))?;
-    Some(root.join(FOLDER))
+    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+    let root = tch_xpu_abi::cache::root(cfg!(windows), |name| variable(name).map(PathBuf::from));
+    Some(root?.join(FOLDER))
 }
 
 /// Deletes what has not been used for a month, and so also what a killed process left.

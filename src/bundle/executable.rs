@@ -116,11 +116,15 @@ impl Executable {
     }
 
     fn build(&mut self, xpu: &Xpu, group: &Group) -> Result<Home> {
-        let form = match Form::choose(xpu, group) {
-            Ok(form) => form,
+        let (form, fallback) = match Form::choose(xpu, group) {
+            Ok(forms) => forms,
             Err(reason) => return Ok(Home::Nowhere(reason)),
         };
-        let (program, cached) = Program::of(xpu, group, &form)?;
+        let (program, cached) = match (Program::of(xpu, group, &form), fallback) {
+            // A driver may be too old for the machine code.
+            (Err(_), Some(spirv)) => Program::of(xpu, group, &spirv)?,
+            (first, _) => first?,
+        };
         self.cached &= cached;
         Ok(Home::Driver(program))
     }

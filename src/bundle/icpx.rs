@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tch_xpu_abi::syclbin::{OWN, State, Syclbin, Value};
+use tch_xpu_abi::syclbin::{DRIVER_OPTIONS, LOG, OWN, State, Syclbin, Value};
 use tch_xpu_build::{Built, Kernels};
 
 use super::executable::Executed;
-use super::source::{DRIVER_OPTIONS, FILE_NAME};
+use super::source::FILE_NAME;
 use super::{BundleError, Code, Source};
 use crate::{Result, Xpu};
 
@@ -36,7 +36,8 @@ fn kernels(source: &Source) -> (Kernels, String) {
     kernels.flag("-iquote.").flag("-Qunused-arguments");
     let mut options = source.options.iter();
     while let Some(option) = options.next() {
-        match option.strip_prefix("-Xs") {
+        // Its other options that begin so, such as `-Xsycl-target-frontend`, are the compiler's own.
+        match (option.strip_prefix("-Xs")).filter(|rest| !rest.starts_with("ycl-")) {
             Some("") => for_driver.extend(options.next().cloned()),
             Some(joined) => for_driver.push(format!("-{joined}")),
             // The state of a SYCLBIN says this.
@@ -83,7 +84,7 @@ impl Source {
         let mut file =
             Syclbin::parse(&bytes).map_err(|reason| BundleError::Syclbin { name, reason })?;
         let log = built.warnings.concat();
-        (file.properties).set(OWN, "log", Value::of_bytes(log.as_bytes()));
+        (file.properties).set(OWN, LOG, Value::of_bytes(log.as_bytes()));
         for module in &mut file.modules {
             (module.properties).set(OWN, DRIVER_OPTIONS, Value::of_bytes(for_driver.as_bytes()));
         }

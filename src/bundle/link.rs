@@ -42,7 +42,8 @@ pub(super) fn groups<'a>(xpu: &Xpu, all: &[&'a Code]) -> Result<Vec<Group<'a>>, 
         let kernels = (part.unit.kernels.iter()).map(|kernel| (&kernel.symbol, Some(&kernel.name)));
         for (symbol, kernel) in kernels.chain(part.unit.exports.iter().map(|name| (name, None))) {
             let first = &parts[*owners.entry(symbol).or_insert(index)];
-            if first.place != part.place && (kernel.is_some() || is_unique(part.unit, symbol)) {
+            let clashes = || [first, part].iter().all(|it| is_unique(it.unit, symbol));
+            if first.place != part.place && (kernel.is_some() || clashes()) {
                 return Err(BundleError::Duplicate {
                     symbol: kernel.cloned().unwrap_or_else(|| demangle(symbol)),
                     first: describe(first),
@@ -83,11 +84,10 @@ pub(super) fn groups<'a>(xpu: &Xpu, all: &[&'a Code]) -> Result<Vec<Group<'a>>, 
     roots.map(group).collect()
 }
 
-/// The compiler supplies `bfloat16` conversions twice: in software, and for GPUs that have them.
+/// Of the two forms of the `bfloat16` conversions, a device takes one.
 fn is_wanted(xpu: &Xpu, unit: &Unit) -> bool {
     let has_them = xpu.info().gmdid.is_some_and(|id| id.architecture >= 20);
-    let form = unit.properties.int("SYCL/devicelib metadata", "bfloat16");
-    form.is_none_or(|form| form == u32::from(has_them))
+    (unit.is_native_bfloat16()).is_none_or(|is_native| is_native == has_them)
 }
 
 /// Whether a second definition is a mistake. It is none for an inline function, nor for those such

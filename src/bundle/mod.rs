@@ -34,6 +34,8 @@ mod error;
 mod executable;
 #[cfg(feature = "icpx")]
 mod icpx;
+#[cfg(target_os = "linux")]
+mod jit;
 mod link;
 mod program;
 mod source;
@@ -219,6 +221,7 @@ impl Bundle<Object> {
     /// The functions that it offers to other objects, such as `twice(int)`, sorted.
     pub fn exports(&self) -> Vec<String> {
         let symbols = self.state.0.units.iter().flat_map(|unit| &unit.exports);
+        let symbols = symbols.filter(|name| !symbol::is_built_in(name));
         sorted(symbols.map(|name| symbol::demangle(name)))
     }
 

@@ -6,11 +6,10 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use libloading::Library;
 use tch_xpu_abi::gpu;
-use tch_xpu_abi::syclbin::{GRF_SIZE, MISC, OWN, SyclbinError, Unit, spirv};
+use tch_xpu_abi::syclbin::{DRIVER_OPTIONS, GRF_SIZE, MISC, OWN, SyclbinError, Unit, spirv};
 
 use super::cache::Key;
 use super::link::Group;
-use super::source::DRIVER_OPTIONS;
 use super::{Backend, BundleError};
 use crate::error::During;
 use crate::kernel::{SyclKernel, runtime_path};
@@ -51,8 +50,9 @@ pub(super) enum Form<'a> {
 }
 
 impl<'a> Form<'a> {
-    /// Machine code if it suits the GPU and needs no link, or else SPIR-V. An error is why neither.
-    pub fn choose(xpu: &Xpu, group: &Group<'a>) -> Result<Self, String> {
+    /// Machine code if it suits the GPU and needs no link, or else SPIR-V; and with machine code, the
+    /// SPIR-V to fall back on. An error is why there is neither.
+    pub fn choose(xpu: &Xpu, group: &Group<'a>) -> Result<(Self, Option<Self>), String> {
         let units = || group.parts.iter().map(|part| part.unit);
         if !xpu.info().has_fp64 && units().any(Unit::needs_fp64) {
             return Err("it uses `double`, which the device lacks".into());
@@ -62,17 +62,18 @@ impl<'a> Form<'a> {
                 "its source uses {feature}, which only a library can have"
             ));
         }
-        let mut images = group.root.unit.machine_code.iter();
-        let suited = (xpu.info().gmdid).and_then(|gpu| images.find(|it| it.gmdid.runs_on(gpu)));
-        if let Some(image) = suited.filter(|_| group.root.unit.imports.is_empty()) {
-            return Ok(Self::Machine(&image.bytes));
-        }
         let modules = group.parts.iter().map(|part| {
             let name = &part.code.name;
             (part.unit.spirv.as_deref())
                 .ok_or_else(|| format!("{name} has no SPIR-V: build it with the target `spirv`"))
         });
-        modules.collect::<Result<_, _>>().map(Self::Spirv)
+        let spirv = modules.collect::<Result<_, _>>().map(Self::Spirv);
+        let root = group.root.unit;
+        let mut accepted = xpu.info().gmdid.into_iter().flat_map(gpu::Gmdid::accepts);
+        match accepted.find_map(|id| root.machine_code.iter().find(|it| it.gmdid == id)) {
+            Some(image) if root.imports.is_empty() => Ok((Self::Machine(&image.bytes), spirv.ok())),
+            _ => Ok((spirv?, None)),
+        }
     }
 }
 

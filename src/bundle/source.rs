@@ -1,27 +1,17 @@
 //! From text to SPIR-V, with the runtime's compiler or with icpx.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::CString;
-use std::fs;
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-use tch_xpu_abi::syclbin::{OWN, Properties, State, Syclbin, Value};
+use tch_xpu_abi::syclbin::{self, LOG, OWN};
 
 use super::cache::Key;
 use super::{Bundle, BundleError, Code, Executable, Object};
-use crate::kernel::{runtime, runtime_path};
-use crate::sys::jit::Jit;
 use crate::{Result, Xpu};
 
 /// What logs and faults call the text.
 pub(super) const FILE_NAME: &str = "source.cpp";
-/// The property of a module with the options for a GPU's driver.
-pub(super) const DRIVER_OPTIONS: &str = "driver options";
-const DEPENDENCIES: &str = "-fsycl-allow-device-image-dependencies";
+pub(super) const DEPENDENCIES: &str = "-fsycl-allow-device-image-dependencies";
 const NO_DEPENDENCIES: &str = "-fno-sycl-allow-device-image-dependencies";
-/// The property set of a cache entry that lists the headers from disk: each a SHA-256 and a path.
-const FILES_READ: &str = "tch-xpu/files";
 
 /// The state of SYCL or ESIMD text, with its headers and options.
 #[derive(Clone, Debug)]
@@ -128,10 +118,10 @@ impl Source {
         let linkable = chosen.map_or(for_linking, |option| option == DEPENDENCIES);
         let (file, cached) = match self.icpx {
             true => self.compile_offline(linkable, "it was asked for")?,
-            false => self.compile_in_process(linkable)?,
+            false => self.compile_with_jit(linkable)?,
         };
         let name = FILE_NAME.to_owned();
-        let log = file.properties.get(OWN, "log").map(Value::bytes);
+        let log = file.properties.get(OWN, LOG).map(syclbin::Value::bytes);
         match file.units() {
             Ok(units) => Ok(Code {
                 name,
@@ -145,88 +135,20 @@ impl Source {
     }
 
     #[cfg(not(feature = "icpx"))]
-    fn compile_offline(&self, _: bool, why: &str) -> Result<(Syclbin, bool), BundleError> {
+    pub(super) fn compile_offline(
+        &self,
+        _: bool,
+        why: &str,
+    ) -> Result<(syclbin::Syclbin, bool), BundleError> {
         Err(super::executable::no_icpx(why))
     }
 
-    /// The code, and whether it came from the cache.
-    fn compile_in_process(&self, linkable: bool) -> Result<(Syclbin, bool), BundleError> {
-        static TURN: Mutex<()> = Mutex::new(());
-        let key = self.key(["spirv", "spirv for linking"][usize::from(linkable)]);
-        let stored = || Syclbin::parse(&key.read()?).ok().filter(is_current);
-        if let Some(file) = stored() {
-            return Ok((file, true));
-        }
-        let folder = runtime_path().unwrap_or_default().with_file_name("");
-        let jit = match Jit::open(&folder, runtime().ok().and_then(|found| found.release)) {
-            Ok(jit) => jit,
-            Err(why) => return self.compile_offline(linkable, &why),
+    #[cfg(not(target_os = "linux"))]
+    fn compile_with_jit(&self, linkable: bool) -> Result<(syclbin::Syclbin, bool), BundleError> {
+        let why = match crate::kernel::runtime() {
+            Ok(runtime) => format!("the compiler of {runtime} is used only on Linux"),
+            Err(error) => error.to_string(),
         };
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = stored() {
-            return Ok((file, true));
-        }
-
-        // Without a list of the headers that it read, the result is not stored.
-        let list = tempfile::NamedTempFile::new().ok();
-        let list_path = list.as_ref().and_then(|list| list.path().to_str());
-        let mut options = vec!["-std=c++20", "-fp-model=precise"];
-        options.extend(linkable.then_some(DEPENDENCIES));
-        if let Some(path) = list_path {
-            options.extend(["-Xclang", "-header-include-file", "-Xclang", path]);
-        }
-        for option in &self.options {
-            // The compiler would read these as MSVC's options.
-            let is_level = ["-O0", "-O1", "-O2", "-O3"].contains(&&**option);
-            options.extend(is_level.then_some("-Xclang"));
-            options.push(option);
-        }
-        let c_text = |text: &str| CString::new(text).expect("`check` has refused NUL");
-        let options: Vec<_> = options.into_iter().map(c_text).collect();
-        let files = self
-            .files()
-            .map(|(name, text)| (c_text(name), c_text(text)));
-        // SAFETY: this thread has the turn.
-        let compiled = unsafe { jit.compile(&files.collect::<Vec<_>>(), &options) };
-        let mut compiled = compiled.map_err(|log| BundleError::Compile {
-            log: (log.split_once("Detailed information:\n"))
-                .map_or(&*log, |(_, details)| details)
-                .trim()
-                .to_owned(),
-        })?;
-
-        let for_driver = Value::of_bytes(compiled.driver_options.as_bytes());
-        for module in &mut compiled.modules {
-            (module.properties).set(OWN, DRIVER_OPTIONS, for_driver.clone());
-        }
-        let mut file = Syclbin {
-            state: State::Object,
-            properties: Properties::default(),
-            modules: compiled.modules,
-        };
-        (file.properties).set(OWN, "log", Value::of_bytes(compiled.log.as_bytes()));
-        if let Some(list) = list_path.and_then(|path| fs::read_to_string(path).ok()) {
-            note_files(&mut file, &list);
-            key.write(&file.to_bytes());
-        }
-        Ok((file, false))
+        self.compile_offline(linkable, &why)
     }
-}
-
-/// Records the headers of `list` that are on disk. The compiler leaves out its own and the system's.
-fn note_files(file: &mut Syclbin, list: &str) {
-    for (index, path) in BTreeSet::from_iter(list.lines()).into_iter().enumerate() {
-        if let Ok(contents) = fs::read(path) {
-            let value = Value::of_bytes(&[&Sha256::digest(contents), path.as_bytes()].concat());
-            file.properties.set(FILES_READ, &index.to_string(), value);
-        }
-    }
-}
-
-fn is_current(file: &Syclbin) -> bool {
-    let is_same = |noted: &Value| {
-        let (digest, path) = noted.bytes().split_at_checked(32)?;
-        Some(*Sha256::digest(fs::read(str::from_utf8(path).ok()?).ok()?) == *digest)
-    };
-    (file.properties.entries(FILES_READ)).all(|(_, noted)| is_same(noted) == Some(true))
 }

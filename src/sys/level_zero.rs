@@ -1,7 +1,7 @@
 //! [`Driver`] for Level Zero. The calls and structs are those of `ze_api.h`, with handles as
 //! addresses.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
 
 use libloading::Library;
@@ -9,10 +9,12 @@ use libloading::Library;
 use super::driver::{Driver, call, log_text};
 
 const STRUCTURE_MODULE: u32 = 0x1b;
+const STRUCTURE_MODULE_PROPERTIES: u32 = 0x1c;
 const STRUCTURE_KERNEL: u32 = 0x1d;
 const STRUCTURE_MODULE_PROGRAM: u32 = 0x0002_0002;
 const FORMAT_SPIRV: u32 = 0;
 const FORMAT_NATIVE: u32 = 1;
+const HAS_IMPORTS: u32 = 1;
 
 #[repr(C)]
 struct ModuleDescriptor {
@@ -35,6 +37,13 @@ struct ProgramDescriptor {
     modules: *const *const u8,
     options: *const *const c_char,
     constants: usize,
+}
+
+#[repr(C)]
+struct ModuleProperties {
+    structure: u32,
+    next: usize,
+    flags: u32,
 }
 
 #[repr(C)]
@@ -87,34 +96,84 @@ impl LevelZero {
             options: options.as_ptr(),
             constants: 0,
         };
-        let (mut module, mut log, mut text) = (0, 0, Vec::new());
-        // SAFETY: the caller's condition. The log is used only if the driver made one, and `text`
-        // has the size that the driver asked for.
+        let (mut module, mut log) = (0, 0);
+        // SAFETY: the caller's condition. The module and the log are the driver's.
         unsafe {
             let status = call!(self.library, zeModuleCreate(
                 self.context => usize, self.device => usize, &descriptor => *const ModuleDescriptor,
                 &mut module => *mut usize, &mut log => *mut usize,
             ));
-            if log != 0 {
+            self.finish(status, "zeModuleCreate", log)?;
+            if let Err(failure) = self.require_complete(module) {
+                call!(self.library, zeModuleDestroy(module => usize));
+                return Err(failure);
+            }
+        }
+        Ok(module)
+    }
+
+    /// A driver accepts a module that lacks a function, and names that only in a dynamic link.
+    ///
+    /// # Safety
+    /// `module` must be live.
+    unsafe fn require_complete(&self, module: usize) -> Result<(), String> {
+        let mut properties = ModuleProperties {
+            structure: STRUCTURE_MODULE_PROPERTIES,
+            next: 0,
+            flags: 0,
+        };
+        // SAFETY: the caller's condition, and the log is the driver's.
+        unsafe {
+            let status = call!(self.library, zeModuleGetProperties(
+                module => usize, &mut properties => *mut ModuleProperties,
+            ));
+            check(status, "zeModuleGetProperties")?;
+            if properties.flags & HAS_IMPORTS == 0 {
+                return Ok(());
+            }
+            let mut log = 0;
+            let status = call!(self.library, zeModuleDynamicLink(
+                1 => u32, &module => *const usize, &mut log => *mut usize,
+            ));
+            self.finish(status, "zeModuleDynamicLink", log)
+        }
+    }
+
+    /// The failure of a call, with its log, which is then gone.
+    ///
+    /// # Safety
+    /// `log` must be live, or 0.
+    unsafe fn finish(&self, status: i32, function: &str, log: usize) -> Result<(), String> {
+        let (mut size, mut text) = (0, Vec::new());
+        if log != 0 {
+            // SAFETY: the caller's condition, and `text` has the size that the driver asked for.
+            unsafe {
                 let read = |size: &mut usize, to: *mut u8| {
                     Ok::<_, String>(call!(self.library, zeModuleBuildLogGetString(
                         log => usize, size => *mut usize, to => *mut u8,
                     )))
                 };
-                let mut size = 0;
                 read(&mut size, null_mut())?;
                 text.resize(size, 0);
                 read(&mut size, text.as_mut_ptr())?;
                 call!(self.library, zeModuleBuildLogDestroy(log => usize));
             }
-            check(status, "zeModuleCreate").map_err(|failure| failure + &log_text(text))?;
         }
-        Ok(module)
+        check(status, function).map_err(|failure| failure + &log_text(text))
     }
 }
 
 impl Driver for LevelZero {
     unsafe fn build(&self, modules: &[Vec<u8>], options: &CStr) -> Result<usize, String> {
+        if let [only] = modules {
+            // SAFETY: the caller's condition.
+            return unsafe { self.create(FORMAT_SPIRV, only, options, null()) };
+        }
+        // Intel's driver joins the modules' options with nothing between them. From each it first
+        // moves one mention of a register mode to a list where spaces are lost; a second one stays.
+        let options = options.to_bytes();
+        let options = [&b" "[..], options, b" ", options, b" "].concat();
+        let options = CString::new(options).map_err(|error| error.to_string())?;
         let sizes: Vec<_> = modules.iter().map(Vec::len).collect();
         let starts: Vec<_> = modules.iter().map(Vec::as_ptr).collect();
         let each_options = vec![options.as_ptr(); modules.len()];
@@ -127,12 +186,8 @@ impl Driver for LevelZero {
             options: each_options.as_ptr(),
             constants: 0,
         };
-        let next = match modules.len() {
-            1 => null(),
-            _ => &raw const several,
-        };
         // SAFETY: the caller's condition, and the lists outlive the call.
-        unsafe { self.create(FORMAT_SPIRV, &modules[0], options, next) }
+        unsafe { self.create(FORMAT_SPIRV, &modules[0], c"", &several) }
     }
 
     unsafe fn load(&self, binary: &[u8]) -> Result<usize, String> {

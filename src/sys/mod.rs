@@ -6,6 +6,7 @@ pub mod call;
 pub mod checked;
 pub mod driver;
 pub mod dylib;
+#[cfg(target_os = "linux")]
 pub mod jit;
 pub mod level_zero;
 pub mod opencl;

@@ -94,3 +94,35 @@ fn a_header_on_disk_counts_by_its_contents() {
     });
     println!("=> {results:?}");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_header_is_not_taken_for_that_of_another_folder() {
+    if !support::is_child() {
+        let cache = tempfile::tempdir().unwrap();
+        return assert_eq!(report_of_child(cache.path()), "[21, 22, 23, 24]");
+    }
+    let root = tempfile::tempdir().unwrap();
+    // The compiler escapes the last name in its list of headers.
+    let results = [("a", 1), ("b", 2), ("c\"", 3), ("c\"", 4)].map(|(name, value)| {
+        let folder = root.path().join(name);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("b.hpp"), format!("#define B {value}")).unwrap();
+        std::env::set_current_dir(folder).unwrap();
+        of_two(&variant(TEXT, "#include \"b.hpp\"", "-DA=10"), "f")
+    });
+    println!("=> {results:?}");
+}
+
+#[test]
+fn the_runtime_may_be_reached_by_a_path_with_dots_as_pytorchs_wheels_do() {
+    if support::is_child() {
+        return report();
+    }
+    let lib = tch_xpu_build::SyclRuntime::find().unwrap().lib_dir;
+    let (cache, mut child) = (tempfile::tempdir().unwrap(), support::child());
+    child.env("LD_LIBRARY_PATH", lib.join("."));
+    let (report, _) = support::succeed(child.env("TCH_XPU_CACHE", cache.path()));
+    assert!(report.contains("=> 21 false"), "{report}");
+    assert!(!cache.path().join("build-1").exists(), "icpx compiled it");
+}

@@ -4,8 +4,6 @@ use tch_xpu::bundle::Input;
 
 use super::*;
 
-const SQUARE: &str = "KERNEL void square(int* out, int v) { *out = v * v; }";
-
 #[test]
 fn a_compile_error_has_the_log_with_line_numbers() {
     let text = "#include \"a.hpp\"\n\nint second = nowhere;\n";
@@ -19,11 +17,38 @@ fn a_compile_error_has_the_log_with_line_numbers() {
 }
 
 #[test]
+fn a_compiler_that_gives_up_does_not_end_the_process() {
+    // The first makes it call `exit`, and the second raises a signal.
+    let exits = bare("KERNEL void f(long* out) { *out = __builtin_readcyclecounter(); }");
+    assert_error(source(&exits).build(), &["readcyclecounter"]);
+    let dies = "#pragma clang __debug llvm_fatal_error";
+    assert_error(source(dies).build(), &["did not compile", "fatal_error"]);
+}
+
+#[test]
+fn options_mean_what_they_mean_to_icpx() {
+    let text = bare(
+        "#ifndef __SYCL_DEVICE_ONLY__
+         #define B 0
+         #endif
+         KERNEL void f(int* out, int v) { *out = v + __OPTIMIZE_SIZE__ + B; }",
+    );
+    let options = ["-Os", "-Xs", "-O1", "-Xsycl-target-frontend", "-DB=10"];
+    let source = options.into_iter().fold(source(&text), Bundle::option);
+    for source in [source.clone(), source.with_icpx()] {
+        assert_eq!(of_two(&source.build().unwrap(), "f"), 13);
+    }
+}
+
+#[test]
 fn warnings_are_kept_also_in_the_cache() {
     let text = bare(&format!("#warning look here\n{SQUARE}"));
     for _ in 0..2 {
         let log = source(&text).build().unwrap().log().to_owned();
-        assert!(log.contains("source.cpp:1:2: warning: look here"), "{log}");
+        assert!(
+            log.starts_with("source.cpp:1:2: warning: look here"),
+            "{log}"
+        );
     }
 }
 

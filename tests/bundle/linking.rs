@@ -4,6 +4,10 @@ use tch_xpu::bundle::Input;
 
 use super::*;
 
+#[path = "../../examples/link/main.rs"]
+#[expect(dead_code, reason = "its `main` only passes stdout to `run`")]
+mod example;
+
 #[track_caller]
 fn assert_both_orders(plus_one: &Bundle<Object>, times_three: &Bundle<Object>) {
     for (first, second) in [(plus_one, times_three), (times_three, plus_one)] {
@@ -104,7 +108,7 @@ fn an_unused_middle_argument_shifts_nothing() {
 
 #[test]
 fn each_state_becomes_an_executable_alone() {
-    let text = bare("KERNEL void square(int* out, int v) { *out = v * v; }");
+    let text = bare(SQUARE);
     let input: Bundle<Input> = load(&syclbin(&text, State::Input)).unwrap();
     let all = [
         load(&syclbin(&text, State::Executable)),
@@ -132,6 +136,26 @@ fn objects_may_each_bring_the_compilers_math_functions() {
     // erf(2) is 0.995322.
     let wanted = 2_f64.exp() + 2_f64.sin() + (-2_f64).exp() + 0.995322;
     assert_eq!(of_two(&linked.unwrap(), "math"), (wanted * 1000.0) as i32);
+}
+
+#[test]
+fn an_inline_function_may_meet_an_ordinary_one_in_either_order() {
+    let ordinary = source(&bare("EXTERNAL int twice(int v) { return 2 * v; }"));
+    let inline = source(&bare(
+        "[[gnu::noinline]] EXTERNAL inline int twice(int v) { return 2 * v; }
+         KERNEL void f(int* out, int v) { *out = twice(v); }",
+    ));
+    let [ordinary, inline] = [ordinary, inline].map(|source| source.compile().unwrap());
+    for linked in [ordinary.link([&inline]), inline.link([&ordinary])] {
+        assert_eq!(of_two(&linked.unwrap(), "f"), 4);
+    }
+}
+
+#[test]
+fn the_example_prints_its_two_lines() {
+    let mut printed = Vec::new();
+    example::run(&mut printed).unwrap();
+    assert_eq!(printed, b"from_source: 3\nfrom_syclbin: 6\n");
 }
 
 #[test]

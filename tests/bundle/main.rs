@@ -22,6 +22,7 @@ use support::{assert_error, on, values, xpu};
 
 const PLUS_ONE: &str = include_str!("../../examples/link/plus_one.cpp");
 const TIMES_THREE: &str = include_str!("../../examples/link/times_three.cpp");
+const SQUARE: &str = "KERNEL void square(int* out, int v) { *out = v * v; }";
 
 /// Source in which `KERNEL` and `EXTERNAL` stand for what SYCL's macros expand to. Without SYCL's
 /// headers it compiles ten times as fast.
