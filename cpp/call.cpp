@@ -91,11 +91,12 @@ void invoke(const Call& call, void* queue) {
 }
 
 void run_on_cpu(const Call& call) {
+  // Before the lock, which a forked process may have inherited as held.
+  const std::size_t queue = cpu_queue();
   // A wait takes every pending error, so launches take turns. The queue would serialise them
   // anyway.
   static auto& turn = *new std::mutex;
   const std::lock_guard lock(turn);
-  const std::size_t queue = cpu_queue();
   try {
     invoke(call, reinterpret_cast<void*>(queue));
   } catch (...) {

@@ -1,5 +1,6 @@
 #include "tch-xpu/cpp/sycl.h"
 
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 #include <windows.h>
 #else
 #include <link.h>
+#include <unistd.h>
 #endif
 
 #include "tch-xpu/src/sys/sycl.rs.h"
@@ -16,6 +18,13 @@
 namespace tch_xpu {
 
 std::size_t cpu_queue() {
+#ifndef _WIN32
+  // A fork copies the runtime's state without its threads, so a wait there would never end.
+  static const pid_t owner = getpid();
+  if (getpid() != owner)
+    throw std::runtime_error("this process was forked after the CPU executor had started, and "
+                             "cannot use it. Start workers by \"spawn\", or before the first use");
+#endif
   // Never destroyed: the SYCL runtime may be gone before a static's destructor runs.
   static auto* const queue = new sycl::queue(
       sycl::cpu_selector_v,

@@ -128,3 +128,34 @@ fn libtorch_xpu_is_loaded_from_beside_libtorch_before_main() {
     }
     assert!(succeed(&mut command).0.contains("1 passed"));
 }
+
+#[test]
+#[cfg(unix)]
+fn a_forked_process_is_refused_and_its_parent_goes_on() {
+    use crate::support::{alone, described, on};
+
+    let cpu = Xpu::cpu().unwrap();
+    let kernels = described(&cpu);
+    alone(|| {
+        let mut x = on(&cpu, &[0; 4]);
+        kernels.increment(&mut x, 1).unwrap();
+        let mut status = 0;
+        // SAFETY: the only other threads are idle, and the child never returns.
+        unsafe {
+            let pid = libc::fork();
+            if pid == 0 {
+                libc::alarm(20);
+                let result = kernels.increment(&mut x, 1);
+                let explained = result.is_err_and(|error| error.to_string().contains("forked"));
+                libc::_exit(i32::from(!explained));
+            }
+            assert_eq!(libc::waitpid(pid, &mut status, 0), pid);
+        }
+        assert_eq!(
+            status, 0,
+            "the child hung, or was not told why it cannot launch"
+        );
+        kernels.increment(&mut x, 1).unwrap();
+        assert_eq!(values::<i32>(&x), [2; 4]);
+    });
+}
