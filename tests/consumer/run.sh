@@ -14,7 +14,7 @@ flock 9
 rm -rf "$work"/{repository,packages,crate,moved}
 export CARGO_TARGET_DIR=$work/target
 
-# check LABEL SOURCE [PATCHES]: SOURCE is where both of our crates come from.
+# check LABEL SOURCE [PATCHES]: SOURCE is where our crates come from.
 check() {
   rm -rf "$work/crate"
   mkdir -p "$work/crate"
@@ -27,6 +27,7 @@ edition = "2024"
 [dependencies]
 tch = "0.23"
 tch-xpu = { $2 }
+tch-xpu-ops = { $2, default-features = false, features = ["arange", "aten"] }
 
 [build-dependencies]
 tch-xpu-build = { $2 }
@@ -43,7 +44,8 @@ TOML
   rm -rf "$work/crate"
   local output
   output=$(cd / && env -i "$work/moved")
-  [[ $output == '[0.0, 1.0, 4.0, 9.0, 16.0, 25.0, 36.0, 49.0]' ]] || die "$1: it printed $output"
+  [[ $output == $'[0.0, 1.0, 4.0, 9.0, 16.0, 25.0, 36.0, 49.0]\n[0, 1, 8, 27]' ]] ||
+    die "$1: it printed $output"
   echo "consumer by $1 ... ok"
 }
 
@@ -63,7 +65,7 @@ GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' git -c commit.gpgsign=f
 url=$(python3 -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')
 check "git URL" "git = \"$url\""
 
-crates=(tch-xpu tch-xpu-abi tch-xpu-build tch-xpu-macros)
+crates=(tch-xpu{,-abi,-aten,-build,-macros,-ops})
 rm -rf "$CARGO_TARGET_DIR/package"
 cargo package --quiet --no-verify "${crates[@]/#/--package=}"
 patches='[patch.crates-io]'
