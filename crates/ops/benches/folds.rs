@@ -15,14 +15,14 @@
 mod memory;
 #[path = "../../../benches/support/mod.rs"]
 mod support;
+mod versus;
 
 use std::error::Error;
-use std::time::Duration;
 
-use criterion::SamplingMode;
-use tch_xpu::tch::{self, Device, Kind, Tensor};
-use tch_xpu::{Xpu, XpuKind, XpuTensor};
+use tch_xpu::tch::{Device, Kind, Tensor};
+use tch_xpu::{XpuKind, XpuTensor};
 use tch_xpu_ops as ops;
+use versus::Versus;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 type Ours<'a> = &'a dyn Fn(&Tensor) -> tch_xpu::Result<Tensor>;
@@ -31,26 +31,18 @@ type Torch<'a> = &'a dyn Fn(&Tensor) -> Tensor;
 const LARGE: i64 = 1 << 24;
 const SIDE: i64 = 2048;
 
-struct Bench {
-    run: support::Run,
-    xpu: Xpu,
-}
-
 fn main() -> Result {
-    tch::manual_seed(0);
-    let (run, xpu) = (support::Run::start(), Xpu::auto()?);
-    println!("device: {xpu}, {} threads", support::match_threads());
-    let mut bench = Bench { run, xpu };
+    let bench = &mut Versus::start()?;
 
-    bench.scaling("sum", &|x| ops::sum(x, None), &|x| x.sum(None))?;
-    bench.scaling("cumsum", &|x| ops::cumsum(x, 0, None), &|x| {
+    scaling(bench, "sum", &|x| ops::sum(x, None), &|x| x.sum(None))?;
+    scaling(bench, "cumsum", &|x| ops::cumsum(x, 0, None), &|x| {
         x.cumsum(0, None)
     })?;
-    bench.scaling("sort", &|x| Ok(ops::sort(x, 0, false)?.0), &|x| {
+    scaling(bench, "sort", &|x| Ok(ops::sort(x, 0, false)?.0), &|x| {
         x.sort_stable(true, 0, false).0
     })?;
 
-    let matrix = bench.randn(&[SIDE, SIDE])?;
+    let matrix = bench.randn(&[SIDE, SIDE], Kind::Float)?;
     let indices = |sizes: &[i64]| Tensor::randint(SIDE, sizes, (Kind::Int64, Device::Cpu));
     let list = indices(&[SIDE]).to_xpu(&bench.xpu)?;
     let each = indices(&[SIDE, SIDE]).to_xpu(&bench.xpu)?;
@@ -95,63 +87,34 @@ fn main() -> Result {
         }),
     ];
     for (name, ours, torch) in cases {
-        bench.compare(name, &matrix, ours, torch);
+        compare(bench, name, &matrix, ours, torch)?;
     }
     Ok(())
 }
 
-impl Bench {
-    fn randn(&self, sizes: &[i64]) -> Result<Tensor> {
-        Ok(Tensor::randn(sizes, (Kind::Float, Device::Cpu)).to_xpu(&self.xpu)?)
-    }
+/// Records the ratio `name`, if the two sides agree.
+fn compare(bench: &mut Versus, name: &str, x: &Tensor, ours: Ours, torch: Torch) -> Result {
+    let [found, wanted] = [ours(x)?, torch(x)].map(|result| result.to(Device::Cpu));
+    assert!(
+        found.allclose(&wanted, 1e-5, 1e-2, false),
+        "{name} is wrong"
+    );
+    drop((found, wanted));
+    bench.compare(name, || ours(x), || torch(x));
+    Ok(())
+}
 
-    /// Records the ratio `name`. Each side's first result is compared with the other's.
-    fn compare(&mut self, name: &str, x: &Tensor, ours: Ours, torch: Torch) {
-        let ours = |x: &Tensor| ours(x).unwrap();
-        let mut results = Vec::new();
-        let mut group = self.run.criterion.benchmark_group(name);
-        group.sample_size(10).sampling_mode(SamplingMode::Flat);
-        group.warm_up_time(Duration::from_millis(100));
-        group
-            .measurement_time(Duration::from_millis(500))
-            .nresamples(2000);
-        for (side, operator) in [("torch", torch), ("ours", &ours)] {
-            let mut first = None;
-            group.bench_function(side, |timer| {
-                first.get_or_insert_with(|| operator(x).to(Device::Cpu));
-                timer.iter(|| (operator(x), self.xpu.synchronize().unwrap()));
-            });
-            results.extend(first);
+fn scaling(bench: &mut Versus, name: &str, ours: Ours, torch: Torch) -> Result {
+    for (suffix, count) in [("_small", LARGE / 10), ("", LARGE)] {
+        let x = bench.randn(&[count], Kind::Float)?;
+        compare(bench, &format!("{name}{suffix}"), &x, ours, torch)?;
+        if bench.xpu.kind() == XpuKind::CpuExecutor {
+            let (result, bytes) = memory::peak_growth(|| ours(&x))?;
+            result.map(drop)?;
+            let ratio = bytes / (4 * count) as f64;
+            bench.run.record(&format!("{name}_memory{suffix}"), ratio);
         }
-        group.finish();
-        if let [theirs, ours] = &results[..] {
-            assert!(ours.allclose(theirs, 1e-5, 1e-2, false), "{name} is wrong");
-        }
-        let [ours, torch] = ["ours", "torch"].map(|side| format!("{name}/{side}"));
-        self.run
-            .ratio(name, [&ours, &torch], |[ours, torch]| ours / torch);
     }
-
-    fn scaling(&mut self, name: &str, ours: Ours, torch: Torch) -> Result {
-        for (suffix, count) in [("_small", LARGE / 10), ("", LARGE)] {
-            let x = self.randn(&[count])?;
-            self.compare(&format!("{name}{suffix}"), &x, ours, torch);
-            if self.xpu.kind() == XpuKind::CpuExecutor {
-                ours(&x).map(drop)?;
-                let (result, bytes) = memory::peak_growth(|| ours(&x))?;
-                result.map(drop)?;
-                self.run.record(
-                    &format!("{name}_memory{suffix}"),
-                    bytes / (4 * count) as f64,
-                );
-            }
-        }
-        for (side, suffix) in [("ours", ""), ("torch", "_torch")] {
-            let [large, small] = ["", "_small"].map(|size| format!("{name}{size}/{side}"));
-            let name = format!("{name}_growth{suffix}");
-            self.run
-                .ratio(&name, [&large, &small], |[large, small]| large / small);
-        }
-        Ok(())
-    }
+    bench.record_growth(name, &format!("{name}_small"));
+    Ok(())
 }

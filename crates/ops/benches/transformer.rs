@@ -5,13 +5,13 @@
 
 #[path = "../../../benches/support/mod.rs"]
 mod support;
+mod versus;
 
-use std::time::Duration;
-
-use criterion::{SamplingMode, Throughput};
-use tch_xpu::tch::{self, Device, Kind, Tensor};
-use tch_xpu::{Result, Xpu, XpuKind, XpuTensor};
+use criterion::Throughput;
+use tch_xpu::tch::{Device, Kind, Tensor};
+use tch_xpu::{Result, XpuKind, XpuTensor};
 use tch_xpu_ops::{self as ops, Pairs};
+use versus::Versus;
 
 /// What a rate counts.
 #[derive(Clone, Copy)]
@@ -25,21 +25,10 @@ enum Work {
 
 const STREAM: Work = Work::Memory { results: 1 };
 
-struct Bench {
-    run: support::Run,
-    xpu: Xpu,
-}
+struct Bench(Versus);
 
 fn main() -> Result<()> {
-    let mut bench = Bench {
-        xpu: Xpu::auto()?,
-        run: support::Run::start(),
-    };
-    println!(
-        "device: {}, {} threads",
-        bench.xpu,
-        support::match_threads()
-    );
+    let mut bench = Bench(Versus::start()?);
     rows(&mut bench)?;
     products(&mut bench)?;
     attention(&mut bench)
@@ -139,7 +128,7 @@ fn products(bench: &mut Bench) -> Result<()> {
     let scales = Tensor::full([14336, 128, 1], 0.01, (Kind::Half, Device::Cpu));
     let numbers = Tensor::randint(256, [14336, 128, 16], (Kind::Uint8, Device::Cpu));
     let blocks = Tensor::cat(&[scales.view_dtype(Kind::Uint8), numbers], 2).view([14336, -1]);
-    let inputs = ([x, blocks.to_xpu(&bench.xpu)?], torch);
+    let inputs = ([x, blocks.to_xpu(&bench.0.xpu)?], torch);
     bench.compare(
         "linear_q4_0",
         STREAM,
@@ -181,11 +170,10 @@ type Inputs<const N: usize> = ([Tensor; N], [Tensor; N]);
 
 impl Bench {
     fn inputs<const N: usize>(&self, shapes: [&[i64]; N], kind: Kind) -> Result<Inputs<N>> {
-        let on_gpu = self.xpu.kind() == XpuKind::Gpu;
+        let on_gpu = self.0.xpu.kind() == XpuKind::Gpu;
         let mut inputs: Inputs<N> = (shapes.map(|_| Tensor::new()), shapes.map(|_| Tensor::new()));
         for (i, shape) in shapes.into_iter().enumerate() {
-            let values = Tensor::f_randn(shape, tch::kind::FLOAT_CPU)?.to_kind(kind);
-            inputs.0[i] = values.to_xpu(&self.xpu)?;
+            inputs.0[i] = self.0.randn(shape, kind)?;
             inputs.1[i] = inputs.0[i].to_kind(if on_gpu { kind } else { Kind::Float });
         }
         Ok(inputs)
@@ -201,9 +189,7 @@ impl Bench {
     ) {
         self.measure(name, "ours", work, &inputs.0, || ours(&inputs.0).unwrap());
         self.measure(name, "torch", work, &inputs.1, || torch(&inputs.1));
-        let cases = [format!("{name}/ours"), format!("{name}/torch")];
-        self.run
-            .ratio(name, [&cases[0], &cases[1]], |[ours, torch]| ours / torch);
+        self.0.record(name);
     }
 
     fn measure(
@@ -222,25 +208,7 @@ impl Bench {
                 (moved as u64, "GB/s", Throughput::BytesDecimal)
             }
         };
-        let mut group = self.run.criterion.benchmark_group(name);
-        group
-            .throughput(throughput(amount))
-            .sampling_mode(SamplingMode::Flat)
-            .sample_size(10)
-            .warm_up_time(Duration::from_millis(300))
-            .measurement_time(Duration::from_millis(1500));
-        // A GPU's queue is drained once a sample, so that the wait is not timed with each call.
-        group.bench_function(side, |bencher| {
-            bencher.iter_custom(|calls| {
-                self.xpu.synchronize().unwrap();
-                let started = std::time::Instant::now();
-                (0..calls).for_each(|_| drop(op()));
-                self.xpu.synchronize().unwrap();
-                started.elapsed()
-            })
-        });
-        group.finish();
-        if let Some(ns) = self.run.median_ns(&format!("{name}/{side}")) {
+        if let Some(ns) = self.0.measure(name, side, Some(throughput(amount)), op) {
             println!("{name}/{side}: {:.1} {unit}", amount as f64 / ns);
         }
     }
