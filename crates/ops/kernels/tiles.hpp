@@ -34,6 +34,15 @@ template <class T> struct Surface {
   ESIMD_INLINE Surface rows_from(int top, int count) const {
     return {first + top * stride, std::min(rows - top, count), cols, stride};
   }
+
+  /// The rows 0, 2, 4 and so on.
+  ESIMD_INLINE Surface even_rows() const { return {first, (rows + 1) / 2, cols, 2 * stride}; }
+
+  /// The rows 1, 3, 5 and so on, where rows lie a multiple of 64 bytes apart. No surface can be
+  /// empty, so a single row stands in for them.
+  ESIMD_INLINE Surface odd_rows() const {
+    return rows > 1 ? Surface{first + stride, rows / 2, cols, 2 * stride} : *this;
+  }
 };
 
 namespace lsc = sycl::ext::intel::experimental::esimd;

@@ -46,13 +46,14 @@ fn main_loops(kernels: &[Kernel], name: &[&str]) -> Vec<f64> {
 #[test]
 #[ignore = "needs ocloc"]
 fn no_spill_no_fp64_and_tight_loops() {
-    // The family, its kernels, and the most instructions for each dpas.
-    let limits: [(&str, &[&str], f64); 4] = [
-        ("gemm", &["gemm<", "KByN"], 2.5),
-        ("gemm", &["gemm<", "NByK"], 2.5),
-        ("attention", &["flash<", ", 128>"], 5.0),
+    // The family, its kernels, and the most instructions for each dpas in f16 and in bf16.
+    let limits: [(&str, &[&str], [f64; 2]); 4] = [
+        ("gemm", &["gemm<", "KByN"], [2.5, 2.5]),
+        ("gemm", &["gemm<", "NByK"], [2.5, 2.5]),
+        // Rounding to bf16 takes 16 lanes an instruction, and to f16 32.
+        ("attention", &["flash<", ", 128>"], [4.1, 4.2]),
         // Half as many products for the same softmax.
-        ("attention", &["flash<", ", 64>"], 7.5),
+        ("attention", &["flash<", ", 64>"], [5.0, 5.2]),
     ];
     let mut limited = 0;
     for family in env!("FAMILIES").split(' ') {
@@ -68,12 +69,12 @@ fn no_spill_no_fp64_and_tight_loops() {
             );
         }
         for (_, name, most) in limits.iter().filter(|limit| limit.0 == family) {
-            let found = main_loops(&kernels, name);
-            assert_eq!(found.len(), 4, "wanted {name:?} in two kinds for two GPUs");
-            assert!(
-                found.iter().all(|ratio| ratio <= most),
-                "{name:?}: {found:?}"
-            );
+            for (kind, most) in ["half", "bfloat16"].into_iter().zip(most) {
+                let found = main_loops(&kernels, &[*name, &[kind]].concat());
+                assert_eq!(found.len(), 2, "wanted {name:?} in {kind} for two GPUs");
+                let tight = found.iter().all(|ratio| ratio <= most);
+                assert!(tight, "{name:?} in {kind}: {found:?}");
+            }
             limited += 1;
         }
     }

@@ -21,7 +21,9 @@ template <class T, int D> void decode(Attention<T> p, sycl::queue& queue) {
     const int group = item.get_group(0), batch = group / p.heads, head = group % p.heads;
     const int me = item.get_local_id(0), count = item.get_local_range(0);
     const T *k = p.k.head(batch, head / p.sharing), *v = p.v.head(batch, head / p.sharing);
-    const simd<float, D> q = load_row<T, D>(p.q.head(batch, head)) * (p.scale * log2e);
+    const simd<float, D> q = load_row<T, D>(p.q.head(batch, head));
+    // It multiplies only differences from the peak, which may overflow to -infinity with no harm.
+    const float scale = p.scale * log2e;
 
     // The greatest score, the sum of the weights exp(score - peak), and the weighted sum of v.
     float peak = lowest, total = 0;
@@ -39,8 +41,8 @@ template <class T, int D> void decode(Attention<T> p, sycl::queue& queue) {
 
       const float earlier = peak;
       peak = std::max(peak, max_of(scores));
-      const float shrink = esimd::exp2(earlier - peak);
-      const simd<float, step_keys> weights = esimd::exp2(scores - peak);
+      const float shrink = esimd::exp2((earlier - peak) * scale);
+      const simd<float, step_keys> weights = esimd::exp2((scores - peak) * scale);
       total = total * shrink + sum_of(weights);
       sums *= shrink;
 #pragma unroll
@@ -56,7 +58,7 @@ template <class T, int D> void decode(Attention<T> p, sycl::queue& queue) {
     if (me != 0)
       return;
     const auto all_peaks = peaks.all(item, lowest);
-    simd<float, most_items> shares = esimd::exp2(all_peaks - max_of(all_peaks));
+    simd<float, most_items> shares = esimd::exp2((all_peaks - max_of(all_peaks)) * scale);
     shares /= sum_of(shares * totals.all(item, 0));
     sums = 0;
     for (int other = 0; other < count; other++)

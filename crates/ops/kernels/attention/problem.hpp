@@ -33,14 +33,15 @@ template <class T> struct Attention {
 } // namespace tch_xpu::transformer
 
 // A strided tensor comes as the flat run of memory that it spans, and its strides. The conditions
-// keep every row inside that run, and make each head a 2-D surface of less than 4 GiB.
+// keep every row inside that run, and make each head a 2-D surface of less than 4 GiB, as are its
+// even and its odd rows.
 #define TCH_XPU_HEADS(x, T)                                                                        \
   #x ": In<" #T ", [" #x "_span], align = 64>, " #x "_batch_stride: i64, " #x                      \
      "_head_stride: i64, " #x "_row_stride: i64, "
 #define TCH_XPU_HEADS_FIT(x, heads, rows)                                                          \
   #x "_batch_stride >= 0, " #x "_batch_stride % 32 == 0, " #x "_head_stride >= 0, " #x             \
-     "_head_stride % 32 == 0, " #x "_row_stride >= size, " #x "_row_stride % 8 == 0, " #x          \
-     "_row_stride <= 8388608, " rows " <= 16777216, " rows " * " #x                                \
+     "_head_stride % 32 == 0, " #x "_row_stride >= size, " #x "_row_stride % 32 == 0, " #x         \
+     "_row_stride <= 4194304, " rows " <= 16777216, " rows " * " #x                                \
      "_row_stride <= 2147483647, (batch - 1) * " #x "_batch_stride + (" heads " - 1) * " #x        \
      "_head_stride + (" rows " - 1) * " #x "_row_stride + size <= " #x                             \
      "_span || batch * heads * queries == 0, "
@@ -64,11 +65,10 @@ template <class T> struct Attention {
       T* out, bool rows_outside, int batch, int heads, int kv_heads, int queries, int keys,        \
       int size, bool causal, float scale, sycl::queue& queue) {                                    \
     const int64_t per_head = int64_t{queries} * size;                                              \
-    return name(Attention<T>{{q, q_batch, q_head, q_row}, {k, k_batch, k_head, k_row},                    \
-                      {v, v_batch, v_head, v_row},                                                 \
-                      {out, heads * per_head, rows_outside ? size : per_head,                      \
-                       rows_outside ? heads * size : size},                                        \
-                      batch, heads, heads / kv_heads, queries, keys, size, causal, scale},         \
-        queue);                                                                                    \
+    const Heads<T> result{out, heads * per_head, rows_outside ? size : per_head,                   \
+                          rows_outside ? heads * size : size};                                     \
+    return name(Attention<T>{{q, q_batch, q_head, q_row}, {k, k_batch, k_head, k_row},             \
+                             {v, v_batch, v_head, v_row}, result, batch, heads, heads / kv_heads,  \
+                             queries, keys, size, causal, scale}, queue);                          \
   }
 // clang-format on

@@ -14,11 +14,12 @@ static ATTENTION: Family = family!("ATTENTION");
 /// are f16 or all bf16, and `size` is 64 or 128. Each `heads / kv_heads` successive heads of `q`
 /// share one of `k` and `v`. `scale` is `1 / sqrt(size)` unless given.
 ///
-/// If `causal`, the queries are the **last** positions of the keys, and each sees none after its
-/// own. That is what a cache needs; torch's `is_causal` agrees when the two lengths are equal.
+/// If `causal`, no query sees a key after its own position. The two lengths must then be equal, or
+/// that position would be a guess. For new queries after earlier keys, see [`attention_over_cache`].
 ///
 /// Views need no copy: a transposed `[batch, length, heads, size]`, or the filled part of a cache.
-/// If `q` is such a transpose, so is the result. A single query takes a kernel for decoding.
+/// If `q` is such a transpose, so is the result. Each row must start at a multiple of 64 bytes. A
+/// single query takes a kernel for decoding.
 pub fn attention(
     q: &Tensor,
     k: &Tensor,
@@ -26,7 +27,37 @@ pub fn attention(
     causal: bool,
     scale: Option<f64>,
 ) -> Result<Tensor> {
-    let call = Call::new(&ATTENTION, "attention", q, &[Some(k), Some(v)])?;
+    let mask = if causal { Mask::Square } else { Mask::None };
+    attend("attention", [q, k, v], mask, scale)
+}
+
+/// Causal [`attention`] where the queries are the **last** positions of the keys, as after they were
+/// appended to a cache: query `i` sees the keys up to `keys - queries + i`.
+///
+/// This is torch's `causal_lower_right`. Its `is_causal` takes the queries for the first positions.
+pub fn attention_over_cache(
+    q: &Tensor,
+    k: &Tensor,
+    v: &Tensor,
+    scale: Option<f64>,
+) -> Result<Tensor> {
+    attend("attention_over_cache", [q, k, v], Mask::LowerRight, scale)
+}
+
+#[derive(PartialEq)]
+enum Mask {
+    None,
+    Square,
+    LowerRight,
+}
+
+fn attend(
+    name: &'static str,
+    [q, k, v]: [&Tensor; 3],
+    mask: Mask,
+    scale: Option<f64>,
+) -> Result<Tensor> {
+    let call = Call::new(&ATTENTION, name, q, &[Some(k), Some(v)])?;
     call.same_shape(k, v)?;
     let (q, k, v) = (
         Heads::of(&call, q)?,
@@ -44,8 +75,14 @@ pub fn attention(
     if keys == 0 {
         return call.refuse("at least one key", found());
     }
-    if causal && queries > keys {
-        return call.refuse("no more queries than keys under a causal mask", found());
+    if mask == Mask::Square && queries != keys {
+        let choices = "call `attention_over_cache` if the queries are the last positions, or narrow \
+                       k and v if they are the first, as with torch's `is_causal`";
+        let found = format!("{queries} and {keys}: {choices}");
+        return call.refuse("as many queries as keys under a causal mask", found);
+    }
+    if mask == Mask::LowerRight && queries > keys {
+        return call.refuse("no more queries than keys", found());
     }
     let scale = scale.unwrap_or(1.0 / (size as f64).sqrt());
     if !(1e-30..=1e30).contains(&scale) {
@@ -64,7 +101,7 @@ pub fn attention(
         &q.span, q.strides[0], q.strides[1], q.strides[2],
         &k.span, k.strides[0], k.strides[1], k.strides[2],
         &v.span, v.strides[0], v.strides[1], v.strides[2],
-        &mut out, rows_outside, kv_heads, keys, causal, scale,
+        &mut out, rows_outside, kv_heads, keys, mask != Mask::None, scale,
     ])?;
     if rows_outside {
         out = out
@@ -95,8 +132,12 @@ impl Heads {
         if strides[3] != 1 && tensor.numel() > 0 {
             return call.refuse("a last stride of 1", found());
         }
-        // The stride of a dimension of one means nothing, and torch leaves any number there.
-        let strides = [0, 1, 2].map(|dim| if shape[dim] > 1 { strides[dim] } else { size });
+        // A stride that is never taken means nothing, and torch leaves any number there.
+        let taken = |dim: usize| shape[dim] > 1 && tensor.numel() > 0;
+        let strides = [0, 1, 2].map(|dim| if taken(dim) { strides[dim] } else { size });
+        if strides.iter().any(|stride| stride % 32 != 0) {
+            return call.refuse("other strides that are multiples of 32", found());
+        }
         let last: i64 = (0..3).map(|dim| (shape[dim] - 1) * strides[dim]).sum();
         let length = if tensor.numel() > 0 { last + size } else { 0 };
         let span = tensor.f_as_strided([length], [1], None)?;

@@ -15,7 +15,7 @@ mod rope;
 #[cfg(feature = "activation")]
 pub use activation::{gelu, gelu_tanh, silu_mul, softmax};
 #[cfg(feature = "attention")]
-pub use attention::attention;
+pub use attention::{attention, attention_over_cache};
 #[cfg(feature = "gemm")]
 pub use gemm::{gemm, linear, linear_q4_0};
 #[cfg(feature = "norm")]

@@ -55,7 +55,7 @@ proptest! {
     fn any_lengths_and_layouts(
         seed: u64, kind in half(), wide: bool, causal: bool,
         (batch, kv_heads, sharing) in (1..3_i64, 1..3_i64, 1..4_i64),
-        queries in prop_oneof![Just(1), size(16, 60), size(128, 150)], keys in size(64, 270),
+        queries in prop_oneof![Just(1), size(16, 60), size(128, 150)], keys in size(32, 300),
         layouts in [layout(), layout(), layout()],
         scale in prop_oneof![Just(None), Just(Some(0.5))],
     ) {
@@ -69,7 +69,11 @@ proptest! {
         let k = input(kv_heads, keys, 2.0, layouts[1]);
         let v = input(kv_heads, keys, 1.0, layouts[2]);
 
-        let out = ops::attention(&q.device, &k.device, &v.device, causal, scale).unwrap();
+        let out = if causal && queries < keys {
+            ops::attention_over_cache(&q.device, &k.device, &v.device, scale)
+        } else {
+            ops::attention(&q.device, &k.device, &v.device, causal, scale)
+        }.unwrap();
         let scale = scale.unwrap_or((size as f64).powf(-0.5));
         let expected = reference(&q.exact, &k.exact, &v.exact, causal, scale);
         // The weights are rounded to `kind` too, and the values are at most 1.
@@ -128,11 +132,26 @@ fn huge_rising_scores_choose_the_last_key() {
             Input::of(v, kind).device,
         );
         let q = filled(&[1, 1, queries, size], 32768.0, kind);
-        assert_all(
-            &ops::attention(&q, &k, &v, false, None).unwrap(),
-            &q.size(),
-            199.0,
+        for scale in [None, Some(1e30)] {
+            let out = ops::attention(&q, &k, &v, false, scale).unwrap();
+            assert_all(&out, &q.size(), 199.0);
+        }
+    }
+}
+
+/// Each weight but the first is rounded, all the same way. They must be summed as rounded too.
+#[test]
+fn equal_values_give_that_value_whatever_the_weights() {
+    for (kind, queries, size) in kernels() {
+        let q = Input::of(Random(2).values(&[1, 4, queries, size], 1.0), kind).device;
+        let k = Tensor::zeros([1, 1, 200, size], (Kind::Double, Device::Cpu));
+        let _ = k.narrow(2, 0, 1).fill_(1.0);
+        let (k, v) = (
+            Input::of(k, kind).device,
+            filled(&[1, 1, 200, size], 0.99609375, kind),
         );
+        let out = ops::attention(&q, &k, &v, false, None).unwrap();
+        assert_all(&out, &q.size(), 0.99609375);
     }
 }
 
@@ -143,7 +162,8 @@ fn decoding_over_a_growing_cache_gives_the_rows_of_the_whole() {
     let whole = reference(&q.exact, &k.exact, &v.exact, true, 0.125);
     for length in [1, 8, 9, 33, 1024, 1025, 1100] {
         let [k, v] = [&k, &v].map(|cache| cache.device.narrow(2, 0, length));
-        let out = ops::attention(&q.device.narrow(2, length - 1, 1), &k, &v, true, None).unwrap();
+        let newest = q.device.narrow(2, length - 1, 1);
+        let out = ops::attention_over_cache(&newest, &k, &v, None).unwrap();
         assert_close(&out, &whole.narrow(2, length - 1, 1), Kind::Half, 1e-5);
     }
 }
@@ -154,7 +174,7 @@ fn no_queries_give_an_empty_result() {
         let q = filled(&[batch, 2, queries, 64], 1.0, Kind::Half);
         let k = filled(&[batch, 2, 3, 64], 1.0, Kind::Half);
         assert_eq!(
-            ops::attention(&q, &k, &k, true, None).unwrap().size(),
+            ops::attention_over_cache(&q, &k, &k, None).unwrap().size(),
             q.size()
         );
     }

@@ -96,8 +96,16 @@ fn attention_limits() {
         attend(&[1, 2, 3, 64], &[1, 2, 0, 64], false),
         "at least one key",
     );
+    // torch's `is_causal` and a cache would mean different masks.
+    for queries in [1, 2, 4] {
+        refused(
+            attend(&[1, 2, queries, 64], &[1, 2, 3, 64], true),
+            &format!("found {queries} and 3: call `attention_over_cache`"),
+        );
+    }
+    let (q, cache) = (ones(&[1, 2, 4, 64]), ones(&[1, 2, 3, 64]));
     refused(
-        attend(&[1, 2, 4, 64], &[1, 2, 3, 64], true),
+        ops::attention_over_cache(&q, &cache, &cache, None),
         "no more queries than keys",
     );
 
@@ -109,10 +117,10 @@ fn attention_limits() {
         ops::attention(&x, &x.transpose(2, 3), &x, false, None),
         "a last stride of 1",
     );
-    let odd = ones(&[1, 1, 64, 68]).narrow(3, 0, 64);
+    let odd = ones(&[1, 1, 64, 80]).narrow(3, 0, 64);
     refused(
         ops::attention(&x, &x, &odd, false, None),
-        "v_row_stride % 8 == 0",
+        "multiples of 32, found [1, 1, 64, 64] with strides [5120, 5120, 80, 1]",
     );
 }
 
