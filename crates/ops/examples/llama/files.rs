@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::Value;
-use tch_xpu::tch::Tensor;
+use tch_xpu::tch::{TchError, Tensor};
 use tokenizers::Tokenizer;
 
+use crate::config::Config;
 use crate::{Result, hub};
 
 const HUB_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 pub struct Files {
-    config: PathBuf,
+    pub config: PathBuf,
     tokenizer: PathBuf,
     weights: PathBuf,
 }
@@ -37,13 +36,7 @@ impl Files {
 
     pub fn config(&self) -> Result<Config> {
         let text = reading(&self.config, std::fs::read_to_string)?;
-        let text = text.trim_start_matches('\u{feff}');
-        let config: Config = reading(&self.config, |_| serde_json::from_str(text))?;
-        if config.model_type != "llama" || config.rope_scaling.is_some() {
-            let message = "wanted the model_type llama, with no rope_scaling";
-            return reading(&self.config, |_| Err(message));
-        }
-        Ok(config)
+        reading(&self.config, |_| Config::parse(&text))
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
@@ -51,9 +44,15 @@ impl Files {
     }
 
     pub fn weights(&self) -> Result<HashMap<String, Tensor>> {
-        Ok(reading(&self.weights, Tensor::read_safetensors)?
-            .into_iter()
-            .collect())
+        let tensors = reading(&self.weights, |path| {
+            Tensor::read_safetensors(path).map_err(|error| match error {
+                TchError::SafeTensorError { err, .. } => format!(
+                    "it is cut short or no safetensors file ({err}): delete it and download it again"
+                ),
+                other => other.to_string(),
+            })
+        })?;
+        Ok(tensors.into_iter().collect())
     }
 }
 
@@ -62,34 +61,4 @@ fn reading<'a, T, E: Display>(
     read: impl FnOnce(&'a Path) -> std::result::Result<T, E>,
 ) -> Result<T> {
     read(path).map_err(|error| format!("cannot read {}: {error}", path.display()).into())
-}
-
-/// The part of config.json that the model needs.
-#[derive(Deserialize)]
-pub struct Config {
-    pub hidden_size: i64,
-    pub num_hidden_layers: usize,
-    pub num_attention_heads: std::num::NonZeroU16,
-    pub num_key_value_heads: i64,
-    pub max_position_embeddings: i64,
-    pub rms_norm_eps: f64,
-    pub rope_theta: f64,
-    model_type: String,
-    rope_scaling: Option<Value>,
-    /// One token, or a list.
-    #[serde(default)]
-    eos_token_id: Value,
-}
-
-impl Config {
-    pub fn head_size(&self) -> i64 {
-        self.hidden_size / i64::from(self.num_attention_heads.get())
-    }
-
-    pub fn ends_text(&self, token: u32) -> bool {
-        match &self.eos_token_id {
-            Value::Array(tokens) => tokens.contains(&token.into()),
-            only => *only == token,
-        }
-    }
 }

@@ -1,8 +1,9 @@
 //! Downloads a file from the Hugging Face hub, once. `HF_HOME` and `HF_ENDPOINT` apply.
 
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
 
 use hf_hub::Cache;
 use hf_hub::api::sync::ApiBuilder;
@@ -33,19 +34,37 @@ pub fn fetch(model: &str, name: &str) -> Result<PathBuf> {
     let agent = ureq::builder()
         .try_proxy_from_env(true)
         .timeout_read(Duration::from_secs(300));
-    let response = agent.build().get(&url).call()?;
+    fs::create_dir_all(&folder)?;
+    download(agent.build().get(&url), &path)?;
+    Ok(path)
+}
+
+/// Only a whole file gets the name `path`. What an interrupted download left, the next overwrites.
+pub fn download(request: ureq::Request, path: &Path) -> Result<()> {
+    let partial = path.with_extension("partial");
+    let mut file = File::options()
+        .create(true)
+        .write(true)
+        .truncate(false)
+        .open(&partial)?;
+    // Another process may be at it.
+    file.lock()?;
+    if path.exists() {
+        return Ok(());
+    }
+    file.set_len(0)?;
+
+    let response = request.call()?;
     let bytes = response
         .header("content-length")
         .and_then(|text| text.parse().ok());
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
     let bar = bytes.map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let bar = bar.with_style(style).with_message(name.to_owned());
-
-    // Only a whole file gets its name, so an interrupted download is done again.
-    fs::create_dir_all(&folder)?;
-    let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
-    io::copy(&mut bar.wrap_read(response.into_reader()), &mut partial)?;
-    partial.persist(&path)?;
+    let name = path.file_name().unwrap_or_default().display().to_string();
+    let bar = bar.with_style(style).with_message(name);
+    io::copy(&mut bar.wrap_read(response.into_reader()), &mut file)?;
+    file.sync_all()?;
+    fs::rename(partial, path)?;
     bar.finish();
-    Ok(path)
+    Ok(())
 }

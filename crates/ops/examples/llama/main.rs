@@ -4,6 +4,7 @@
 //! cargo run --release -p tch-xpu-ops --example llama -- --prompt "The capital of France is"
 //! ```
 
+mod config;
 mod files;
 mod hub;
 mod model;
@@ -52,15 +53,17 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let xpu = Xpu::auto()?;
     writeln!(out, "device: {xpu}")?;
     let files = Files::find(options.model.as_deref())?;
-    let tokenizer = files.tokenizer()?;
+    let (config, tokenizer) = (files.config()?, files.tokenizer()?);
     let prompt = tokenizer.encode(options.prompt.as_str(), true)?;
     let prompt = prompt.get_ids();
     if prompt.is_empty() {
         return Err("the prompt is empty".into());
     }
-    let config = files.config()?;
     let positions = prompt.len() as i64 + options.tokens;
     let mut model = Model::new(&xpu, &config, &files.weights()?, positions)?;
+
+    // The prompt's pass also loads the kernels, so only the passes after it are timed.
+    let mut token = model.likeliest_after(prompt)?;
 
     let mut text = tokenizer.decode_stream(true);
     let mut show = |token: u32| -> Result<()> {
@@ -69,8 +72,6 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     };
     prompt.iter().try_for_each(|&token| show(token))?;
 
-    let mut token = model.likeliest_after(prompt)?;
-    // The prompt's pass also loads the kernels, so only the passes after it are timed.
     let (started, mut passes) = (Instant::now(), 0);
     while !config.ends_text(token) {
         show(token)?;

@@ -7,7 +7,7 @@ use tch_xpu::{Xpu, XpuTensor};
 use tch_xpu_ops::{self as ops, Pairs};
 
 use crate::Result;
-use crate::files::Config;
+use crate::config::Config;
 
 pub struct Model {
     xpu: Xpu,
@@ -53,57 +53,77 @@ impl Model {
     ) -> Result<Self> {
         let most = config.max_position_embeddings;
         if positions > most {
-            return Err(format!("the model takes {most} tokens in all, not {positions}").into());
+            let found = format!("{positions}: shorten the prompt or lower --tokens");
+            return Err(format!("the model takes {most} tokens in all, not {found}").into());
         }
-        let optional = |name: String| -> Result<Option<Tensor>> {
-            let place = |tensor: &Tensor| Ok(tensor.f_to_kind(Kind::Half)?.to_xpu(xpu)?);
-            tensors.get(&name).map(place).transpose()
+        let layers = config.num_hidden_layers;
+        if tensors.contains_key(&format!("model.layers.{layers}.input_layernorm.weight")) {
+            return Err(format!("the weights have more layers than config.json's {layers}").into());
+        }
+        let optional = |name: String, shape: &[i64]| -> Result<Option<Tensor>> {
+            let Some(tensor) = tensors.get(&name) else {
+                return Ok(None);
+            };
+            let found = tensor.size();
+            if found != shape {
+                return Err(
+                    format!("config.json wants {name} to be {shape:?}, found {found:?}").into(),
+                );
+            }
+            Ok(Some(tensor.f_to_kind(Kind::Half)?.to_xpu(xpu)?))
         };
-        let weight = |name: &str| -> Result<Tensor> {
+        let weight = |name: &str, shape: &[i64]| -> Result<Tensor> {
             let missing = || format!("the model has no tensor {name}.weight").into();
-            optional(format!("{name}.weight"))?.ok_or_else(missing)
+            optional(format!("{name}.weight"), shape)?.ok_or_else(missing)
         };
-        let size = config.head_size();
-        let cache = || xpu.empty([1, config.num_key_value_heads, positions, size], Kind::Half);
+        let (hidden, inner, size) = (
+            config.hidden_size,
+            config.intermediate_size,
+            config.head_size(),
+        );
+        let (q_cols, kv_cols) = (config.heads() * size, config.kv_heads() * size);
+        let cache = || xpu.empty([1, config.kv_heads(), positions, size], Kind::Half);
         let layer = |index: usize| -> Result<Layer> {
-            let weight = |name: &str| weight(&format!("model.layers.{index}.{name}"));
-            let linear = |name: &str| -> Result<Linear> {
-                let bias = optional(format!("model.layers.{index}.{name}.bias"))?;
+            let norm = |name: &str| weight(&format!("model.layers.{index}.{name}"), &[hidden]);
+            let linear = |name: &str, from: i64, to: i64| -> Result<Linear> {
+                let name = format!("model.layers.{index}.{name}");
                 Ok(Linear {
-                    weight: weight(name)?,
-                    bias,
+                    weight: weight(&name, &[to, from])?,
+                    bias: optional(format!("{name}.bias"), &[to])?,
                 })
             };
             Ok(Layer {
-                attention_norm: weight("input_layernorm")?,
-                q: linear("self_attn.q_proj")?,
-                k: linear("self_attn.k_proj")?,
-                v: linear("self_attn.v_proj")?,
-                out: linear("self_attn.o_proj")?,
+                attention_norm: norm("input_layernorm")?,
+                q: linear("self_attn.q_proj", hidden, q_cols)?,
+                k: linear("self_attn.k_proj", hidden, kv_cols)?,
+                v: linear("self_attn.v_proj", hidden, kv_cols)?,
+                out: linear("self_attn.o_proj", q_cols, hidden)?,
                 keys: cache()?,
                 values: cache()?,
-                mlp_norm: weight("post_attention_layernorm")?,
-                gate: linear("mlp.gate_proj")?,
-                up: linear("mlp.up_proj")?,
-                down: linear("mlp.down_proj")?,
+                mlp_norm: norm("post_attention_layernorm")?,
+                gate: linear("mlp.gate_proj", hidden, inner)?,
+                up: linear("mlp.up_proj", hidden, inner)?,
+                down: linear("mlp.down_proj", inner, hidden)?,
             })
         };
 
         let range = |n: i64| Tensor::f_arange(n, (Kind::Double, Device::Cpu));
         let rates = (range(size / 2)? * (-2.0 / size as f64 * config.rope_theta.ln())).exp();
-        let angles = range(positions)?.outer(&rates);
-        let embeddings = weight("model.embed_tokens")?;
-        let head = optional("lm_head.weight".to_owned())?;
+        let angles = range(positions)?.f_outer(&rates)?;
+        let table = |name: &str| weight(name, &[config.vocab_size, hidden]);
+        let embeddings = table("model.embed_tokens")?;
         Ok(Self {
             xpu: xpu.clone(),
-            layers: (0..config.num_hidden_layers)
-                .map(layer)
-                .collect::<Result<_>>()?,
-            norm: weight("model.norm")?,
-            head: head.unwrap_or_else(|| embeddings.shallow_clone()),
+            head: if config.tie_word_embeddings {
+                embeddings.shallow_clone()
+            } else {
+                table("lm_head")?
+            },
             embeddings,
-            cos: angles.cos().to_kind(Kind::Float).to_xpu(xpu)?,
-            sin: angles.sin().to_kind(Kind::Float).to_xpu(xpu)?,
+            layers: (0..layers).map(layer).collect::<Result<_>>()?,
+            norm: weight("model.norm", &[hidden])?,
+            cos: angles.f_cos()?.f_to_kind(Kind::Float)?.to_xpu(xpu)?,
+            sin: angles.f_sin()?.f_to_kind(Kind::Float)?.to_xpu(xpu)?,
             eps: config.rms_norm_eps,
             seen: 0,
         })
@@ -113,6 +133,12 @@ impl Model {
     pub fn logits_after(&mut self, tokens: &[u32]) -> Result<Tensor> {
         let count = tokens.len() as i64;
         let tokens: Vec<i64> = tokens.iter().map(|&token| token.into()).collect();
+        let known = self.embeddings.size()[0];
+        if let Some(token) = tokens.iter().find(|&&token| token >= known) {
+            return Err(
+                format!("the model knows {known} tokens, but the tokenizer gave {token}").into(),
+            );
+        }
         let tokens = Tensor::f_from_slice(&tokens)?.to_xpu(&self.xpu)?;
         let cos = self.cos.f_narrow(0, self.seen, count)?;
         let sin = self.sin.f_narrow(0, self.seen, count)?;
@@ -135,11 +161,13 @@ impl Model {
     }
 
     pub fn likeliest_after(&mut self, tokens: &[u32]) -> Result<u32> {
-        let best = self.logits_after(tokens)?.f_argmax(0, false)?;
-        Ok(best
-            .f_to_device(Device::Cpu)?
-            .f_int64_value(&[])?
-            .try_into()?)
+        let logits = self.logits_after(tokens)?.f_to_device(Device::Cpu)?;
+        // A NaN counts as the greatest.
+        let (logit, token) = logits.f_max_dim(0, false)?;
+        if !logit.f_double_value(&[])?.is_finite() {
+            return Err("the logits are not finite: the model is damaged, or overflows f16".into());
+        }
+        Ok(token.f_int64_value(&[])?.try_into()?)
     }
 }
 
@@ -164,7 +192,7 @@ impl Layer {
         );
 
         // The result is laid out as `q` is, so neither transpose moves any data.
-        let mixed = ops::attention(&q.f_transpose(1, 2)?, &k, &v, true, None)?;
+        let mixed = ops::attention_over_cache(&q.f_transpose(1, 2)?, &k, &v, None)?;
         self.out
             .apply(&mixed.f_transpose(1, 2)?.f_view([count, -1])?)
     }

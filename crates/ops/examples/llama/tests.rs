@@ -1,14 +1,20 @@
 //! The model against the same one in plain tch f32, and the program as a user runs it.
 
 use std::collections::HashMap;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::time::Duration;
 
 use clap::Parser;
+use serde_json::{Value, json};
 use tch_xpu::Xpu;
 use tch_xpu::tch::{Device, Kind, Tensor};
 
-use crate::files::{Config, Files};
+use crate::config::Config;
+use crate::files::Files;
 use crate::model::Model;
-use crate::{Options, run};
+use crate::{Options, Result, hub, run};
 
 /// The first test to ask downloads the model, and the others wait for it.
 fn files() -> Files {
@@ -71,14 +77,16 @@ fn the_logits_are_those_of_plain_tch() {
     let text = "A river rises in the hills, gathers the streams of a dozen valleys, and slows as it \
         reaches the plain. Towns grow where it can be crossed. In spring the snow melts and the \
         water covers the meadows; in late summer a child can wade from one bank to the other. \
-        Barges carry grain, timber and salt down to the port, and come back with cloth and wine.";
+        Barges carry grain, timber and salt down to the port, and come back with cloth and wine. \
+        Near the sea it splits into many arms, where herons stand among the reeds and fishermen \
+        mend their nets while they wait for the tide to turn.";
     let tokens = files.tokenizer().unwrap().encode(text, true).unwrap();
-    let tokens = &tokens.get_ids()[..74];
+    let tokens = &tokens.get_ids()[..103];
     let expected = reference(&config, &tensors, tokens);
 
-    // A prompt, more of it over the cache and past a step of 64 keys, and then single tokens.
-    let mut model = Model::new(&Xpu::auto().unwrap(), &config, &tensors, 74).unwrap();
-    for (start, end) in [(0, 5), (5, 70), (70, 71), (71, 72), (72, 73), (73, 74)] {
+    // A prompt, more of it over the cache and past a step of 96 keys, and then single tokens.
+    let mut model = Model::new(&Xpu::auto().unwrap(), &config, &tensors, 103).unwrap();
+    for (start, end) in [(0, 5), (5, 100), (100, 101), (101, 102), (102, 103)] {
         let logits = model.logits_after(&tokens[start..end]).unwrap();
         let (logits, expected) = (logits.to(Device::Cpu), expected.get(end as i64 - 1));
         let error =
@@ -88,10 +96,10 @@ fn the_logits_are_those_of_plain_tch() {
     }
 }
 
-fn llama(args: &[&str]) -> Result<String, String> {
+fn llama(args: &[&str]) -> Result<String> {
     let mut out = Vec::new();
     let options = Options::parse_from([&["llama"], args].concat());
-    run(&options, &mut out).map_err(|error| error.to_string())?;
+    run(&options, &mut out)?;
     Ok(String::from_utf8(out).unwrap())
 }
 
@@ -116,13 +124,99 @@ fn bad_input_is_explained() {
     let cases = [
         (["--prompt", ""], "the prompt is empty"),
         (["--tokens", "9000"], "takes 8192 tokens in all, not 9005"),
-        (
-            ["--model", empty.path().to_str().unwrap()],
-            "tokenizer.json",
-        ),
+        (["--model", empty.path().to_str().unwrap()], "config.json"),
     ];
     for (args, part) in cases {
-        let message = llama(&args).unwrap_err();
+        let message = llama(&args).unwrap_err().to_string();
         assert!(message.contains(part), "{message}");
     }
+}
+
+#[test]
+fn a_model_that_would_run_wrongly_is_refused() {
+    let (files, xpu) = (files(), Xpu::auto().unwrap());
+    let mut tensors = files.weights().unwrap();
+    // One layer is enough, and quicker to load.
+    tensors.retain(|name, _| !name.contains(".layers.") || name.contains(".layers.0."));
+    let refusal = |tensors: &HashMap<String, Tensor>, key: &str, value: Value, token: u32| {
+        let mut config: Value = serde_json::from_slice(&fs::read(&files.config).unwrap()).unwrap();
+        config["num_hidden_layers"] = json!(1);
+        config[key] = value;
+        let next = || {
+            let config = Config::parse(&config.to_string())?;
+            Model::new(&xpu, &config, tensors, 1)?.likeliest_after(&[token])
+        };
+        next().unwrap_err().to_string()
+    };
+    let cases = [
+        ("model_type", json!("gemma"), r#""llama", found "gemma""#),
+        ("hidden_act", json!("gelu"), r#""silu", found "gelu""#),
+        ("rope_scaling", json!({"factor": 8}), "rope_scaling"),
+        ("num_attention_heads", json!(18), "64 or 128, found 32"),
+        ("num_key_value_heads", json!(2), "found 2 and 9"),
+        (
+            "num_key_value_heads",
+            json!(9),
+            "[576, 576], found [192, 576]",
+        ),
+        ("head_dim", json!(128), "[1152, 576], found [576, 576]"),
+        ("num_hidden_layers", json!(0), "more layers"),
+        ("num_hidden_layers", json!(2), "no tensor model.layers.1."),
+        ("tie_word_embeddings", json!(false), "no tensor lm_head"),
+    ];
+    for (key, value, part) in cases {
+        let message = refusal(&tensors, key, value, 7);
+        assert!(message.contains(part), "{key}: {message}");
+    }
+    assert!(refusal(&tensors, "unused", Value::Null, 49152).contains("knows 49152 tokens"));
+    let embeddings = tensors.get_mut("model.embed_tokens.weight").unwrap();
+    let _ = embeddings.get(1000).fill_(f64::NAN);
+    assert!(refusal(&tensors, "unused", Value::Null, 7).contains("not finite"));
+}
+
+#[test]
+fn weights_that_are_cut_short_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    Tensor::write_safetensors(&[("x", Tensor::from_slice(&[1.0; 100]))], &path).unwrap();
+    let files = Files::find(Some(folder.path())).unwrap();
+    assert_eq!(files.weights().unwrap().len(), 1);
+    fs::write(&path, &fs::read(&path).unwrap()[..500]).unwrap();
+    let message = files.weights().unwrap_err().to_string();
+    assert!(
+        message.contains("model.safetensors: it is cut short"),
+        "{message}"
+    );
+}
+
+/// A request to a server of its own, which announces `length` bytes and sends `body`.
+fn served(length: usize, body: &'static str) -> ureq::Request {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream)
+            .lines()
+            .find(|line| line.as_ref().unwrap().is_empty());
+        write!(
+            stream,
+            "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n{body}"
+        )
+        .unwrap();
+    });
+    let agent = ureq::builder()
+        .try_proxy_from_env(false)
+        .timeout(Duration::from_secs(60));
+    agent.build().get(&url)
+}
+
+#[test]
+fn an_interrupted_download_is_done_again_and_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    hub::download(served(100, "the start of a long file"), &path).unwrap_err();
+    assert!(!path.exists());
+    hub::download(served(5, "whole"), &path).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "whole");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
