@@ -65,7 +65,8 @@ def test_written_arguments_stay_arguments(shapes):
     assert shapes.accumulate(total, in_=x, lambda_=2.0) is None
     torch.ops.shapes.accumulate(total, x, 1.0, old)
     assert torch.equal(old, 1 + 2 * x) and torch.equal(total, 1 + 3 * x)
-    assert total._version >= 2 and old._version >= 1 and x._version == 0
+    # The launch marks each write, and the operator marks its own once more.
+    assert (total._version, old._version, x._version) == (3, 2, 0)
 
 
 def test_any_name_of_a_parameter_compiles(shapes):
