@@ -11,7 +11,11 @@ use tch_xpu_build::toolchain::Ocloc;
 fn it_runs_when_moved_and_says_where() {
     let folder = tempfile::tempdir().unwrap();
     let moved = folder.path().join("moved");
-    std::fs::copy(env!("CARGO_BIN_EXE_tch-xpu-demo"), &moved).unwrap();
+    // Linux will not run a file that is open for writing. If this process wrote the copy, a child
+    // that another test starts meanwhile would inherit it open. So `cp` writes it.
+    let mut copy = Command::new("cp");
+    copy.arg(env!("CARGO_BIN_EXE_tch-xpu-demo")).arg(&moved);
+    assert!(copy.status().unwrap().success());
     let output = Command::new(moved).current_dir(&folder).output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     // It fails if a result is further from torch's than f16 rounding explains.
