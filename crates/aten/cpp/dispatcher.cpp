@@ -255,6 +255,9 @@ Philox reserve(const Frame& frame, std::uint64_t blocks) {
   const std::lock_guard lock(generator.mutex());
   // torch counts 32-bit words, of which a block has four.
   const std::uint64_t words = generator.get_offset();
+  const std::uint64_t left = (UINT64_MAX - words) / 4;
+  TORCH_CHECK(blocks <= left, "wanted at most the ", left,
+              " random blocks that the generator has left, found ", blocks);
   generator.set_offset(words + 4 * blocks);
   return {generator.current_seed(), words / 4};
 }

@@ -76,7 +76,8 @@ impl<'a> Call<'a> {
 
     /// Takes the next `blocks` Philox counters, of four 32-bit words each, from the call's
     /// `Generator` argument, or else from the device's default generator, which `tch::manual_seed`
-    /// resets. No other operator, PyTorch's included, gets the same ones.
+    /// resets. No other operator, PyTorch's included, gets the same ones. A seed has 2⁶² of them,
+    /// and to ask for more is an error.
     pub fn reserve_random(&self, blocks: u64) -> Result<Philox, Stop> {
         Ok(sys::reserve(self.frame, blocks)?)
     }

@@ -109,8 +109,12 @@ fn random_streams_follow_manual_seed_and_never_overlap() {
     let x = turn.on(&[0.; 8]);
     let read = |call: &Call<'_>| {
         assert!(call.arg::<Option<Generator>>("generator")?.is_none());
-        let parts = [call.reserve_random(5)?, call.reserve_random(1)?];
-        Ok(parts.map(|part| (part.seed, part.offset)))
+        let first = call.reserve_random(5)?;
+        // Counted in words, these would wrap round to the same blocks again.
+        for blocks in [(1 << 62) - 5, 1 << 62, u64::MAX] {
+            assert!(call.reserve_random(blocks).is_err());
+        }
+        Ok([first, call.reserve_random(1)?].map(|part| (part.seed, part.offset)))
     };
     for seed in [7, 8, 7] {
         tch::manual_seed(seed as i64);
