@@ -1,9 +1,10 @@
 //! The kernels and helpers that the tests and benchmarks share.
-#![allow(dead_code, reason = "each test program uses a part")]
+#![allow(dead_code, unused_imports, reason = "each test program uses a part")]
+
+mod process;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,6 +14,8 @@ use tch_xpu::tch::{Device, Tensor};
 use tch_xpu::{Xpu, XpuKind, XpuTensor};
 use tch_xpu_build::Kernels;
 use tch_xpu_build::toolchain::Compiler;
+
+pub use process::*;
 
 tch_xpu::kernels! {
     pub unsafe library Described {
@@ -109,20 +112,14 @@ pub fn foreign_twin(value: i32) -> PathBuf {
             "-o",
         ]);
         succeed(command.arg(output.path()).arg(source));
-        output.persist(&path).unwrap();
+        // Another test may have been quicker, and have loaded its file by now.
+        assert!(output.persist_noclobber(&path).is_ok() || path.exists());
     }
     path
 }
 
 pub fn scratch(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
-}
-
-/// Says, past the test harness's capture, that something was not tested. Fatal in CI.
-pub fn not_tested(why: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{why}");
-    let notice = format!("\n!!!!!!!! NOT TESTED: {why}\n");
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 pub fn on(xpu: &Xpu, values: &[impl tch_xpu::tch::kind::Element]) -> Tensor {
@@ -161,44 +158,4 @@ impl Drop for Stall {
     fn drop(&mut self) {
         self.0.store(true, Ordering::SeqCst);
     }
-}
-
-const CHILD: &str = "TCH_XPU_TEST_CHILD";
-
-/// Whether this process was started by [`child`].
-pub fn is_child() -> bool {
-    std::env::var_os(CHILD).is_some()
-}
-
-/// A command that runs the calling test again, alone in a new process.
-pub fn child() -> Command {
-    let test = std::thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command
-        .args([&test, "--exact", "--include-ignored", "--nocapture"])
-        .env(CHILD, "1");
-    command
-}
-
-/// Runs a command that must succeed, and gives its stdout and stderr.
-#[track_caller]
-pub fn succeed(command: &mut Command) -> (String, String) {
-    let output = command.output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
-    assert!(
-        output.status.success(),
-        "{command:?}: {}\n{stdout}\n{stderr}",
-        output.status
-    );
-    (stdout, stderr)
-}
-
-/// Runs `test` with a process to itself.
-#[track_caller]
-pub fn alone(test: impl FnOnce()) {
-    if is_child() {
-        return test();
-    }
-    let (stdout, _) = succeed(&mut child());
-    assert!(stdout.contains("1 passed"), "{stdout}");
 }

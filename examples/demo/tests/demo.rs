@@ -1,11 +1,15 @@
 //! The demo works when moved, and its executable holds real GPU machine code.
 
-use std::io::Write;
+#[path = "../../../tests/support/process.rs"]
+mod process;
+
 use std::process::Command;
 
 use tch_xpu::Xpu;
 use tch_xpu_build::inspect::Report;
 use tch_xpu_build::toolchain::Ocloc;
+
+use process::{not_tested, succeed};
 
 #[test]
 fn it_runs_when_moved_and_says_where() {
@@ -14,16 +18,9 @@ fn it_runs_when_moved_and_says_where() {
     // Linux will not run a file that is open for writing. If this process wrote the copy, a child
     // that another test starts meanwhile would inherit it open. So `cp` writes it.
     let mut copy = Command::new("cp");
-    copy.arg(env!("CARGO_BIN_EXE_tch-xpu-demo")).arg(&moved);
-    assert!(copy.status().unwrap().success());
-    let output = Command::new(moved).current_dir(&folder).output().unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
+    succeed(copy.arg(env!("CARGO_BIN_EXE_tch-xpu-demo")).arg(&moved));
     // It fails if a result is further from torch's than f16 rounding explains.
-    assert!(
-        output.status.success(),
-        "{stdout}{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let (stdout, _) = succeed(Command::new(moved).current_dir(&folder));
     assert!(
         stdout.starts_with(&format!("device: {}\n", Xpu::auto().unwrap())),
         "{stdout}"
@@ -35,12 +32,7 @@ fn it_runs_when_moved_and_says_where() {
 fn both_kernels_are_machine_code_with_256_registers_for_bmg_and_ptl() {
     let library = include_bytes!(env!("TCH_XPU_LIBRARY_DEMO"));
     let Some(ocloc) = Ocloc::find().unwrap() else {
-        assert!(
-            std::env::var("CI").as_deref() != Ok("true"),
-            "CI needs ocloc"
-        );
-        let notice = b"\n!!!!!!!! NOT TESTED: without ocloc there is no GPU machine code\n";
-        return std::io::stderr().write_all(notice).unwrap();
+        return not_tested("without ocloc there is no GPU machine code");
     };
     let report = Report::of_bytes(library, Some(&ocloc)).unwrap();
     for gmdid in ["20.1.0", "30.0.4"] {

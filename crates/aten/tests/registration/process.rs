@@ -1,12 +1,12 @@
 //! Threads, and the start and end of the process.
 
-use std::process::Command;
 use std::sync::Arc;
-use std::{env, thread};
+use std::thread;
 
 use tch_xpu::tch::Tensor;
 use tch_xpu_aten::{Stop, register};
 
+use crate::support::{child, is_child, succeed};
 use crate::{Turn, counted, shifted, values};
 
 #[test]
@@ -46,8 +46,7 @@ fn unregistering_drops_the_closure() {
 #[test]
 #[cfg_attr(not(libtorch_xpu), ignore = "needs an XPU device: the rig or a GPU")]
 fn an_override_is_quiet_and_lasts_until_a_clean_exit() {
-    const CHILD: &str = "TCH_XPU_TEST_CHILD";
-    if env::var_os(CHILD).is_some() {
+    if is_child() {
         let turn = Turn::take();
         let held = std::sync::Mutex::new(turn.on(&[1.]));
         // Both on the rig and on a GPU, this has an XPU kernel already.
@@ -56,14 +55,7 @@ fn an_override_is_quiet_and_lasts_until_a_clean_exit() {
         assert_eq!(values(&turn.on(&[5.]).ceil()), [1.]);
         return;
     }
-    let output = Command::new(env::current_exe().unwrap())
-        .arg(thread::current().name().unwrap())
-        .args(["--exact", "--include-ignored", "--nocapture"])
-        .env(CHILD, "1")
-        .output()
-        .unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
-    assert!(output.status.success(), "{stdout}\n{stderr}");
+    let (stdout, stderr) = succeed(&mut child());
     assert!(stdout.contains("1 passed"), "{stdout}");
     assert_eq!(stderr, "");
 }

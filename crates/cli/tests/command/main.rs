@@ -1,6 +1,9 @@
 //! Runs the `tch-xpu` command as a user does, with the real toolchain.
 #![cfg(unix)]
 
+#[path = "../../../../tests/support/process.rs"]
+mod process;
+
 mod build;
 mod damaged;
 mod devices;
@@ -9,7 +12,6 @@ mod inspect;
 mod new;
 mod syclbin;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -79,16 +81,7 @@ fn host_library(path: &Path, source: &str) {
 fn ocloc() -> Option<Ocloc> {
     let ocloc = Ocloc::find().unwrap();
     if ocloc.is_none() {
-        assert!(
-            std::env::var("CI").as_deref() != Ok("true"),
-            "there is no ocloc"
-        );
-        let test = std::thread::current();
-        let note = format!(
-            "\n!! NOT TESTED, as there is no ocloc: {}\n",
-            test.name().unwrap()
-        );
-        std::io::stderr().write_all(note.as_bytes()).unwrap();
+        process::not_tested("there is no ocloc");
     }
     ocloc
 }

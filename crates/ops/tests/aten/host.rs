@@ -1,30 +1,18 @@
 //! Operands on the CPU need no CPU executor, whose runtime a machine with a GPU may lack.
 
 use std::env;
-use std::process::Command;
 
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Error, Xpu};
 use tch_xpu_ops as ops;
 
+use crate::process::alone;
 use crate::{Turn, assert_close, randn};
-
-const CHILD: &str = "TCH_XPU_TEST_CHILD";
 
 #[test]
 #[ignore = "needs an XPU device: the rig or a GPU"]
 fn operands_on_the_cpu_need_no_executor() {
-    if env::var_os(CHILD).is_some() {
-        return without_an_executor();
-    }
-    let output = Command::new(env::current_exe().unwrap())
-        .arg(std::thread::current().name().unwrap())
-        .args(["--exact", "--include-ignored"])
-        .env(CHILD, "1")
-        .output()
-        .unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("ok. 1 passed"), "{stdout}");
+    alone(without_an_executor);
 }
 
 fn without_an_executor() {

@@ -3,6 +3,8 @@
 
 #[path = "../../../../tests/rig/fallbacks.rs"]
 mod fallbacks;
+#[path = "../../../../tests/support/process.rs"]
+mod process;
 
 mod declined;
 mod host;
