@@ -8,9 +8,10 @@
 //! there, or a log to its standard error.
 
 use std::error::Error;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_ulong};
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -23,15 +24,6 @@ use tch_xpu_abi::syclbin::Syclbin;
 use super::{Jit, interface};
 
 const NAME: &str = "tch-xpu run-time compiler";
-const AT_PHDR: c_ulong = 3;
-const AT_SECURE: c_ulong = 23;
-
-unsafe extern "C" {
-    safe fn getauxval(kind: c_ulong) -> c_ulong;
-    /// `info` is a `Dl_info`, whose second word is where the file that holds `address` begins.
-    safe fn dladdr(address: usize, info: &mut [usize; 4]) -> c_int;
-    safe fn _exit(status: c_int) -> !;
-}
 
 /// Why there is no code.
 pub enum Failure {
@@ -93,11 +85,16 @@ fn contents(mut file: &File) -> io::Result<Vec<u8>> {
 
 /// Whether starting the program reaches [`BEFORE_MAIN`]. Naming that here also makes linkers keep it.
 fn is_in_program() -> bool {
-    let file_of = |address| {
-        let mut info = [0; 4];
-        (dladdr(address, &mut info) != 0).then_some(info[1])
+    let file_of = |address: usize| {
+        let mut info = MaybeUninit::uninit();
+        // SAFETY: `dladdr` reads nothing at the address, and fills `info` if it succeeds.
+        unsafe {
+            let found = libc::dladdr(address as _, info.as_mut_ptr()) != 0;
+            found.then(|| info.assume_init().dli_fbase)
+        }
     };
-    let program = file_of(getauxval(AT_PHDR) as usize);
+    // SAFETY: it has no conditions.
+    let program = file_of(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
     program.is_some() && program == file_of(&raw const BEFORE_MAIN as usize)
 }
 
@@ -113,15 +110,14 @@ unsafe extern "C" fn before_main(count: c_int, arguments: *const *const c_char) 
     if count != 1 || unsafe { CStr::from_ptr(*arguments) }.to_bytes() != NAME.as_bytes() {
         return;
     }
-    if let Err(error) = serve() {
-        eprintln!("{error}");
-        _exit(1);
-    }
-    _exit(0);
+    let failed = serve().inspect_err(|error| eprintln!("{error}")).is_err();
+    // SAFETY: nothing of the program has run, so nothing is left undone.
+    unsafe { libc::_exit(failed.into()) }
 }
 
 fn serve() -> Result<(), Box<dyn Error>> {
-    if getauxval(AT_SECURE) != 0 {
+    // SAFETY: it has no conditions.
+    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
         return Err("a program that gains privileges takes no job from its caller".into());
     }
     let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
