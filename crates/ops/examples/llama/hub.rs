@@ -50,6 +50,8 @@ pub fn download(request: ureq::Request, path: &Path) -> Result<()> {
     // Another process may be at it.
     file.lock()?;
     if path.exists() {
+        // It has finished, so a file of that name is one that was made just now, and is empty.
+        let _ = fs::remove_file(partial);
         return Ok(());
     }
     file.set_len(0)?;

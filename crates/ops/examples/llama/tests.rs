@@ -217,6 +217,8 @@ fn an_interrupted_download_is_done_again_and_leaves_nothing() {
     hub::download(served(100, "the start of a long file"), &path).unwrap_err();
     assert!(!path.exists());
     hub::download(served(5, "whole"), &path).unwrap();
+    // As when another process finishes first.
+    hub::download(served(5, "other"), &path).unwrap();
     assert_eq!(fs::read_to_string(&path).unwrap(), "whole");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
