@@ -19,7 +19,7 @@ const ROWS: i64 = (1 << 19) + 8;
 static TURN: Mutex<()> = Mutex::new(());
 
 fn last_rows(matrix: &Tensor) -> Tensor {
-    matrix.narrow(0, ROWS - 16, 16)
+    matrix.narrow(0, -16, 16)
 }
 
 /// The same rows give the same bits, wherever they lie. The other tests say that those are right.
@@ -44,11 +44,17 @@ fn rows_past_4_gib_are_like_any_others() {
     same("rms_norm", &|rows| ops::rms_norm(rows, &x.get(0), 1e-5));
     same("softmax", &ops::softmax);
     same("gelu", &ops::gelu);
+    same("silu_mul", &|rows| ops::silu_mul(rows, rows));
     same("rope", &|rows| {
         ops::rope(&rows.view([-1, 1, 32, 128]), &table, &table, Pairs::Halves)
     });
     same("one row", &|rows| ops::linear(&x.get(0), rows, None));
     same("linear", &|rows| Ok(ops::linear(&x, rows, None)?.tr()));
+    let narrow = Tensor::randn([COLS, 32], HALF);
+    same("gemm", &|rows| ops::gemm(rows, &narrow));
+    same("linear's x", &|rows| {
+        ops::linear(rows, &narrow.view([32, COLS]), None)
+    });
 
     // The second of two batches lies past 4 GiB.
     let heads = huge.as_strided([2, 1, 32, 128], [(ROWS - 1) * COLS, 0, 128, 1], None);
@@ -73,6 +79,22 @@ fn rows_past_4_gib_are_like_any_others() {
         let message = refusal.unwrap_err().to_string();
         assert!(message.contains("<= 2147483647"), "{message}");
     }
+}
+
+#[test]
+#[ignore = "needs 5 GiB of memory"]
+fn quantised_weights_past_4_gib_are_like_any_others() {
+    let _turn = TURN.lock();
+    let (bytes, u8) = (COLS / 32 * 18, (Kind::Uint8, Device::Cpu));
+    // Bytes below 64 make finite scales.
+    let (huge, small) = (
+        Tensor::empty([(1 << 32) / bytes + 8, bytes], u8),
+        Tensor::randint(64, [16, bytes], u8),
+    );
+    last_rows(&huge).copy_(&small);
+    let x = Tensor::randn([COLS], HALF);
+    let [far, near] = [&huge, &small].map(|weight| ops::linear_q4_0(&x, weight, None).unwrap());
+    assert!(last_rows(&far).equal(&near));
 }
 
 #[test]
