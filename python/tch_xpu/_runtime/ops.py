@@ -63,6 +63,16 @@ def device(kernel: str, argument: str, tensor: object) -> torch.device:
     raise no_tensor(kernel, argument, tensor)
 
 
+def align(output: torch.Tensor, alignment: int) -> None:
+    """Gives a new output other memory, if its own is not aligned as the kernel asks."""
+    if output.data_ptr() % alignment:
+        room = output.new_empty(output.nbytes + alignment, dtype=torch.uint8)
+        start = -room.data_ptr() % alignment
+        # A slice of the storage, so that the offset is 0 as in the fake implementation.
+        memory = room.untyped_storage()[start : start + output.nbytes]
+        output.set_(memory, 0, output.shape, output.stride())
+
+
 def extent(kernel: str, argument: str, value: int) -> int:
     """An extent that the caller gives, since no input does."""
     is_integer = isinstance(value, (int, Integral, torch.SymInt))

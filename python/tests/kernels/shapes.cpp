@@ -27,8 +27,9 @@ TCH_XPU_KERNEL(largest,
   return tch_xpu::ok;
 }
 
-TCH_XPU_KERNEL(count, "(y: Out<i32, [n]>, n: i32, start: i32, queue)", int* y, int n, int start,
-               sycl::queue& queue) {
+// Its output is aligned more strictly than torch's own tensors are.
+TCH_XPU_KERNEL(count, "(y: Out<i32, [n], align = 4096>, n: i32, start: i32, queue)", int* y, int n,
+               int start, sycl::queue& queue) {
   queue.parallel_for(sycl::range<1>(n), [=](sycl::id<1> i) { y[i] = start + i; });
   return tch_xpu::ok;
 }

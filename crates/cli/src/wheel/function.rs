@@ -6,6 +6,9 @@ use tch_xpu_abi::signature::{Access, DType, ParamKind, ScalarType, Signature};
 use super::names::{self, literal};
 use super::shapes::Shapes;
 
+/// What `torch.empty` guarantees on every device.
+const TORCH_ALIGNMENT: usize = 64;
+
 /// A parameter of the Python function.
 struct Parameter<'a> {
     /// As the signature has it.
@@ -51,9 +54,15 @@ pub fn python(
         "_kernel_{id}({})",
         list(passed.map(|(index, _)| format!("a{index}")))
     );
+    let strict = (shapes.outputs.iter()).filter(|(_, ty)| ty.alignment > TORCH_ALIGNMENT);
+    let align: String = strict
+        .map(|(index, ty)| format!("_ops.align(a{index}, {})\n    ", ty.alignment))
+        .collect();
     let run = match outputs.is_empty() {
         true => launch,
-        false => format!("{outputs} = _outputs_{id}({locals})\n    {launch}\n    return {outputs}"),
+        false => format!(
+            "{outputs} = _outputs_{id}({locals})\n    {align}{launch}\n    return {outputs}"
+        ),
     };
 
     let schema = names::for_schema(&names).into_iter().zip(&parameters);
