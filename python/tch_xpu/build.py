@@ -11,8 +11,10 @@ import email
 import io
 import os
 import re
+import shutil
 import sys
 import tarfile
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -50,15 +52,34 @@ def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:
     metadata = _command.output(["wheel", ".", "--metadata"])
     fields = email.message_from_string(metadata)
     stem = f"{re.sub(r'[-_.]+', '_', fields['Name']).lower()}-{fields['Version']}"
+    paths = list(_sources(Path(sdist_directory).resolve()))
+    _require_whole(paths)
     info = tarfile.TarInfo(f"{stem}/PKG-INFO")
     info.size = len(metadata.encode())
     contents = io.BytesIO()
     with tarfile.open(fileobj=contents, mode="w:gz", dereference=True) as archive:
         archive.addfile(info, io.BytesIO(metadata.encode()))
-        for path in _sources(Path(sdist_directory).resolve()):
+        for path in paths:
             archive.add(path, f"{stem}/{path.as_posix()}")
     Path(sdist_directory, f"{stem}.tar.gz").write_bytes(contents.getvalue())
     return f"{stem}.tar.gz"
+
+
+def _require_whole(paths: list[Path]) -> None:
+    """Exits unless these files alone hold everything that pyproject.toml names."""
+    with tempfile.TemporaryDirectory() as scratch:
+        alone = Path(scratch, "archive")
+        for path in paths:
+            (alone / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, alone / path)
+        try:
+            _command.output(["wheel", str(alone), "--metadata"])
+        except RuntimeError:
+            sys.exit(
+                "error: a source archive would lack that, and so could not be built\n"
+                "  fix: move it into the project's folder, under a name that is not "
+                f"hidden and is none of {', '.join(sorted(_BUILT))}"
+            )
 
 
 def _sources(output: Path) -> Iterator[Path]:

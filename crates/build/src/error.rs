@@ -11,9 +11,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An option or a target makes no sense.
+    /// An option makes no sense.
     #[error("{0}")]
     Invalid(String),
+    /// No GPU has this name.
+    #[error("unknown target `{name}`; {advice}")]
+    UnknownTarget {
+        /// The name, in lower case.
+        name: String,
+        /// What may have been meant.
+        advice: String,
+    },
     /// A tool or library is missing, or does not go with the others.
     #[error("{problem}\n  fix: {fix}")]
     Toolchain {

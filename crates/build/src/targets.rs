@@ -190,5 +190,6 @@ fn unknown(name: &str, ocloc: Option<&Ocloc>) -> Error {
                          knows, such as bmg, ptl-h, pvc, xe2-hpg or 20.1.0"
             .to_owned(),
     };
-    Error::Invalid(format!("unknown target `{name}`; {advice}"))
+    let name = name.to_owned();
+    Error::UnknownTarget { name, advice }
 }

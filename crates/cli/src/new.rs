@@ -8,6 +8,8 @@ use anyhow::{Context, bail, ensure};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tch_xpu_build::toolchain::Libtorch;
 
+use crate::wheel::names;
+
 /// The new crate's files. `@key@` stands for a value of [`fill`].
 const TEMPLATE: &[(&str, &str)] = &[
     (".clangd", include_str!("../template/clangd")),
@@ -89,7 +91,7 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         ("library", &library),
         ("build", &build),
         ("project", name.trim_end_matches(['-', '_'])),
-        ("module", &module_for(&name)),
+        ("module", &names::normalized(&name, "_")),
         ("requirement", &requirement),
         ("tch", tch.unwrap_or(DEFAULT_TCH)),
     ];
@@ -127,11 +129,6 @@ fn crate_name(dir: &Path, given: Option<&str>) -> anyhow::Result<String> {
         "`{name}` is taken by Rust, cargo or a dependency; choose another with --name"
     );
     Ok(name)
-}
-
-/// What Python imports the wheel of this crate as.
-fn module_for(name: &str) -> String {
-    name_for(&name.replace('_', "-")).replace('-', "_")
 }
 
 /// `Démo kernels` becomes `demo-kernels`.

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::archive::Files;
-use super::project::{Project, Source};
+use super::project::Project;
+use super::source::Source;
 
 type Text = Spanned<String>;
 
@@ -188,7 +189,7 @@ impl Metadata {
     }
 }
 
-/// The name of a project or an extra in lower case, with `separator` between its words.
+/// The normal form of a name, if packaging allows the name.
 fn normalized(source: &Source, name: &Text, separator: &str) -> anyhow::Result<String> {
     let words: Vec<_> = name.as_ref().split(['-', '_', '.']).collect();
     let plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric());
@@ -196,8 +197,7 @@ fn normalized(source: &Source, name: &Text, separator: &str) -> anyhow::Result<S
         let wanted = "a name of letters and digits, with `-`, `_` or `.` between them";
         return Err(source.at(name, format!("wanted {wanted}, found {:?}", name.as_ref())));
     }
-    let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
-    Ok(words.join(separator).to_lowercase())
+    Ok(super::names::normalized(name.as_ref(), separator))
 }
 
 /// Installers refuse a whole wheel for one bad requirement. URLs and markers are left to them.

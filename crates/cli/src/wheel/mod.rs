@@ -6,12 +6,13 @@
 mod archive;
 mod function;
 mod metadata;
-mod names;
+pub mod names;
 mod package;
 mod platform;
 mod project;
 mod runtime;
 mod shapes;
+mod source;
 mod variants;
 
 use std::io::Write;
@@ -84,7 +85,7 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     // So that paths in `flags` mean the same here as under pip.
     env::set_current_dir(&args.dir)?;
     let targets = match args.target.is_empty() {
-        true => project.settings.targets.clone(),
+        true => project.targets(),
         false => args.target.clone(),
     };
     let builder = Builder {
@@ -124,7 +125,8 @@ impl Builder<'_> {
         if let Some(jobs) = self.args.jobs {
             kernels.jobs(jobs.get());
         }
-        let built = kernels.build_to(folder.join("kernels"))?;
+        let built = kernels.build_to(folder.join("kernels"));
+        let built = built.map_err(|error| self.project.locate(error))?;
         crate::build::print_warnings(&built);
 
         let bytes = fs::read(&built.path)?;

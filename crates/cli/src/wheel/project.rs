@@ -1,23 +1,24 @@
-//! Reads `pyproject.toml`. Each complaint about it names its line.
+//! What a project's `pyproject.toml` asks for.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use tch_xpu_abi::library::Image;
 use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::signature::Signature;
 use tch_xpu_build::{Grf, Kernels};
 use toml::{Spanned, Value};
 
+use super::source::Source;
 use super::{metadata, names, variants};
 
 /// The newest format of `[tool.tch-xpu]`. Every release reads all earlier ones.
 const FORMAT: i64 = 1;
+
+/// A wheel is for other machines, so this machine's GPUs do not count.
+const DEFAULT_TARGETS: [&str; 3] = ["bmg", "ptl-h", "spirv"];
 
 const EXAMPLE: &str = r#"
   [project]
@@ -41,12 +42,6 @@ pub struct Project {
     declared: Vec<(usize, Signature)>,
 }
 
-/// The file's text.
-pub struct Source {
-    path: PathBuf,
-    text: String,
-}
-
 /// `[tool.tch-xpu]`
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -56,14 +51,13 @@ pub struct Settings {
     sources: Vec<Spanned<PathBuf>>,
     #[serde(default)]
     signatures: Vec<Spanned<String>>,
-    #[serde(default = "default_targets")]
-    pub targets: Vec<String>,
+    targets: Option<Vec<Spanned<String>>>,
     cpu: Option<bool>,
     grf: Option<Spanned<Value>>,
     #[serde(default)]
     defines: Vec<String>,
     #[serde(default)]
-    includes: Vec<PathBuf>,
+    includes: Vec<Spanned<PathBuf>>,
     #[serde(default)]
     flags: Vec<String>,
     #[serde(default)]
@@ -74,11 +68,6 @@ pub struct Settings {
     pub python: Option<Spanned<PathBuf>>,
     #[serde(default)]
     pub variants: variants::Settings,
-}
-
-/// A wheel is for other machines, so this machine's GPUs do not count.
-fn default_targets() -> Vec<String> {
-    ["bmg", "ptl-h", "spirv"].map(String::from).to_vec()
 }
 
 /// The tables that concern us. Other tools have theirs beside them.
@@ -102,53 +91,20 @@ struct BuildSystem {
     requires: Vec<String>,
 }
 
-impl Source {
-    /// An error at this byte of the file.
-    pub fn error(&self, offset: usize, message: impl Display) -> anyhow::Error {
-        let before = self.text.as_bytes().iter().take(offset);
-        let line = before.filter(|byte| **byte == b'\n').count() + 1;
-        anyhow!("{}, line {line}: {message}", self.path.display())
-    }
-
-    /// An error about this value.
-    pub fn at<T>(&self, value: &Spanned<T>, message: impl Display) -> anyhow::Error {
-        self.error(value.span().start, message)
-    }
-
-    fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
-        // The parser may report what follows from a mistake before the mistake itself.
-        let (_, mistakes) = toml::de::DeTable::parse_recoverable(&self.text);
-        if let Some(first) = mistakes.into_iter().min_by_key(offset) {
-            let lookalike = self.lookalike(offset(&first)).map(u32::from);
-            let hint = lookalike.map(|code| format!("; retype the line's U+{code:04X} in ASCII"));
-            let message = format!("{}{}", first.message(), hint.unwrap_or_default());
-            return Err(self.error(offset(&first), message));
+impl Settings {
+    /// Fails unless each file and folder that is named is there.
+    fn require_paths(&self, dir: &Path, source: &Source) -> anyhow::Result<()> {
+        let files = self
+            .sources
+            .iter()
+            .map(|path| (path, "file", dir.join(path.as_ref()).is_file()));
+        let folders = self.includes.iter().chain(&self.python);
+        let folders = folders.map(|path| (path, "folder", dir.join(path.as_ref()).is_dir()));
+        for (path, kind, is_there) in files.chain(folders) {
+            let message = format!("there is no {kind} {}", path.as_ref().display());
+            ensure!(is_there, source.at(path, message));
         }
-        toml::from_str(&self.text)
-            .map_err(|error| self.error(offset(&error), error.message().replace(" field", " key")))
-    }
-
-    /// A space or a quote that only looks like TOML's, in the line of this byte.
-    fn lookalike(&self, offset: usize) -> Option<char> {
-        let start = self.text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1);
-        let mut line = self.text[start..].lines().next()?.chars();
-        line.find(|c| !c.is_ascii() && (c.is_whitespace() || "‘’“”".contains(*c)))
-    }
-
-    fn signature(&self, text: &Spanned<String>) -> anyhow::Result<(usize, Signature)> {
-        let (start, written) = (text.span().start, &self.text[text.span()]);
-        let parsed = text.as_ref().parse::<Signature>().map_err(|error| {
-            // TOML drops a line break that follows the opening quotes.
-            let dropped = written
-                .trim_start_matches(['"', '\''])
-                .starts_with(['\r', '\n']);
-            let lines = written.split_inclusive('\n');
-            let skipped = (error.line - 1 + usize::from(dropped)).min(lines.clone().count() - 1);
-            let offset: usize = lines.take(skipped).map(str::len).sum();
-            self.error(start + offset, format!("bad signature: {}", error.message))
-        });
-        Ok((start, parsed?))
+        Ok(())
     }
 }
 
@@ -158,9 +114,7 @@ impl Project {
         let needs = |what| format!("{} needs {what}. The least is:\n{EXAMPLE}", dir.display());
         ensure!(dir.is_dir(), "{} is not a folder", dir.display());
         ensure!(path.exists(), needs("a pyproject.toml"));
-        let text = fs::read_to_string(&path);
-        let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-        let source = Source { path, text };
+        let source = Source::read(path)?;
 
         // A later format may have keys that this one lacks, so its number is read first.
         let loose: File<Value, BTreeMap<String, Spanned<Value>>> = source.parse()?;
@@ -184,14 +138,7 @@ impl Project {
         let about = file.project;
         let about = about.with_context(|| needs("[project] in its pyproject.toml"))?;
 
-        if let Some(lost) =
-            (settings.sources.iter()).find(|file| !dir.join(file.as_ref()).is_file())
-        {
-            return Err(source.at(
-                lost,
-                format!("there is no file {}", lost.as_ref().display()),
-            ));
-        }
+        settings.require_paths(dir, &source)?;
         let mut declared: Vec<(usize, Signature)> = Vec::new();
         for text in &settings.signatures {
             let (offset, signature) = source.signature(text)?;
@@ -226,6 +173,25 @@ impl Project {
         })
     }
 
+    pub fn targets(&self) -> Vec<String> {
+        match &self.settings.targets {
+            Some(named) => named.iter().map(|name| name.as_ref().clone()).collect(),
+            None => DEFAULT_TARGETS.map(String::from).to_vec(),
+        }
+    }
+
+    /// An error of the build, with its line if it is about one of the project's targets.
+    pub fn locate(&self, error: tch_xpu_build::Error) -> anyhow::Error {
+        let tch_xpu_build::Error::UnknownTarget { name, .. } = &error else {
+            return error.into();
+        };
+        let mut named = self.settings.targets.iter().flatten();
+        match named.find(|target| target.as_ref().trim().to_lowercase() == *name) {
+            Some(target) => self.source.at(target, error),
+            None => error.into(),
+        }
+    }
+
     /// The build, but for its targets. Its paths start at the project's folder.
     pub fn kernels(&self) -> Kernels {
         let settings = &self.settings;
@@ -238,10 +204,11 @@ impl Project {
         if let Some(grf) = self.grf {
             kernels.grf(grf);
         }
+        let includes = settings.includes.iter().map(|dir| dir.as_ref().clone());
         crate::build::add_options(
             &mut kernels,
             &settings.defines,
-            &settings.includes,
+            &includes.collect::<Vec<_>>(),
             &settings.flags,
         );
         kernels

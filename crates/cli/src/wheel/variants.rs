@@ -11,7 +11,7 @@ use tch_xpu_abi::gpu::Gmdid;
 use toml::Spanned;
 
 use super::names::literal;
-use super::project::Source;
+use super::source::Source;
 use super::{Builder, Project};
 
 const DEFAULT_PROPERTY: &str = "gt_gmdid";
