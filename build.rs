@@ -32,7 +32,7 @@ fn build() -> Result<(), Box<dyn Error>> {
     let mut includes = sycl.include_dirs.clone();
     let mut lib_dirs = vec![sycl.lib_dir.clone()];
     let mut bridges = vec!["src/sys/bundle.rs", "src/sys/call.rs", "src/sys/sycl.rs"];
-    let mut sources = vec!["bundle", "call", "errors", "sycl"];
+    let mut sources = vec!["bundle", "call", "errors", "interrupt", "sycl"];
 
     let with_torch = env::var_os("CARGO_FEATURE_TCH").is_some();
     if with_torch {

@@ -94,30 +94,30 @@ void invoke(const Call& call, std::size_t queue) {
     throw std::runtime_error("it returned the status " + std::to_string(code));
 }
 
-void run_on_cpu(const Call& call) {
+void run_on_cpu(const Call& call, std::uint8_t presses) {
   const std::size_t queue = cpu_queue();
-  const CpuTurn turn;
-  // The steps are those of `Call::Step` in the executor's runtime.
-  const auto step = [&](int step) {
-    return call.executor && reinterpret_cast<bool (*)(int)>(call.executor)(step);
-  };
-  step(0);
+  CtrlC ctrl_c(presses);
+  const CpuTurn turn(call.executor, ctrl_c);
+  const auto step = [&](Step step) { return tell(call.executor, step); };
+  ctrl_c.guard(call.executor);
+  step(Step::begins);
   std::exception_ptr failure;
   bool strays = false;
   try {
     invoke(call, queue);
-    strays = step(1) && is_empty(queue) && step(1);
+    strays = step(Step::may_stray) && is_empty(queue) && step(Step::may_stray);
   } catch (...) {
     failure = std::current_exception();
   }
-  step(2);
+  step(Step::has_returned);
   // What it submitted before it failed must not outlive the tensors, nor fail the next launch.
   try {
     wait(queue);
   } catch (...) {
     failure = failure ? failure : std::current_exception();
   }
-  strays |= step(3);
+  strays |= step(Step::queue_is_idle);
+  ctrl_c.end();
   if (failure)
     std::rethrow_exception(failure);
   if (strays)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "tch-xpu/cpp/errors.h"
 
@@ -13,6 +14,7 @@ struct Call;
 void invoke(const Call& call, std::size_t queue);
 
 // Calls the dispatcher on the CPU executor's queue, and waits until its work is done.
-void run_on_cpu(const Call& call);
+// `presses` is as for CtrlC.
+void run_on_cpu(const Call& call, std::uint8_t presses);
 
 } // namespace tch_xpu

@@ -1,9 +1,13 @@
 #include "tch-xpu/cpp/sycl.h"
 
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include <sycl/sycl.hpp>
@@ -23,7 +27,11 @@ namespace {
 constexpr bool waits_share_errors = __LIBSYCL_MAJOR_VERSION >= 9;
 
 struct CpuQueueState {
-  std::mutex turn, failure_lock;
+  std::timed_mutex turn;
+  // That of the launch whose turn it is.
+  std::atomic<std::size_t> executor;
+  std::atomic<bool> is_exiting;
+  std::mutex failure_lock;
   std::exception_ptr failure;
 };
 
@@ -32,7 +40,9 @@ CpuQueueState& cpu_state() {
   return state;
 }
 
-thread_local bool has_turn = false;
+thread_local bool has_turn = false, runs_exit = false;
+
+constexpr std::chrono::milliseconds moment{20};
 
 std::exception_ptr exchange_failure(std::exception_ptr next) {
   const std::lock_guard lock(cpu_state().failure_lock);
@@ -48,22 +58,54 @@ void on_cpu_errors(const sycl::exception_list& errors) {
   exchange_failure(*errors.begin());
 }
 
+// The SYCL runtime would wait for another thread's kernel, however long it takes, and then be torn
+// down under that thread.
+void end_other_launches() {
+  CpuQueueState& state = cpu_state();
+  runs_exit = state.is_exiting = true;
+  for (int tries = 0; tries < 100 && !has_turn; ++tries) {
+    const std::size_t executor = state.executor;
+    tell(executor, Step::stop);
+    const std::unique_lock turn(state.turn, moment);
+    if (turn)
+      return static_cast<void>(tell(executor, Step::resume));
+  }
+}
+
+// Another thread's launch never returns into a process that is exiting.
+void leave_turn() {
+  CpuQueueState& state = cpu_state();
+  state.executor.store(0, std::memory_order_relaxed);
+  has_turn = false;
+  state.turn.unlock();
+  while (state.is_exiting && !runs_exit)
+    std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
 } // namespace
 
-CpuTurn::CpuTurn() {
-  cpu_state().turn.lock();
+CpuTurn::CpuTurn(std::size_t executor, const CtrlC& ctrl_c) {
+  CpuQueueState& state = cpu_state();
+  if (!state.turn.try_lock())
+    do
+      ctrl_c.poll();
+    while (!state.turn.try_lock_for(moment));
+  if (state.is_exiting && !runs_exit)
+    leave_turn();
+  state.executor.store(executor, std::memory_order_relaxed);
   has_turn = true;
 }
 
-CpuTurn::~CpuTurn() {
-  has_turn = false;
-  cpu_state().turn.unlock();
-}
+CpuTurn::~CpuTurn() { leave_turn(); }
 
 std::size_t cpu_queue() {
-  // Never destroyed: the SYCL runtime may be gone before a static's destructor runs.
-  static const std::size_t queue = reinterpret_cast<std::size_t>(
-      new sycl::queue(sycl::cpu_selector_v, on_cpu_errors, sycl::property::queue::in_order()));
+  static const std::size_t queue = [] {
+    // Never destroyed: the SYCL runtime may be gone before a static's destructor runs.
+    const auto* made =
+        new sycl::queue(sycl::cpu_selector_v, on_cpu_errors, sycl::property::queue::in_order());
+    std::atexit(end_other_launches);
+    return reinterpret_cast<std::size_t>(made);
+  }();
   return queue;
 }
 

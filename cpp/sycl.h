@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "tch-xpu/cpp/errors.h"
+#include "tch-xpu/cpp/interrupt.h"
 
 namespace tch_xpu {
 
@@ -22,9 +23,9 @@ template <class Wait> void surviving_async_errors(Wait wait) {
 }
 
 // This thread's turn at the CPU queue. A wait takes every pending error, so launches take turns.
-// The queue would serialise them anyway.
+// The queue would serialise them anyway. Exit stops the kernels of `executor`, and the thread.
 struct CpuTurn {
-  CpuTurn();
+  CpuTurn(std::size_t executor, const CtrlC& ctrl_c);
   CpuTurn(const CpuTurn&) = delete;
   ~CpuTurn();
 };

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import licenses
 import maturin  # type: ignore[import-not-found, unused-ignore]
 
 _BIN = Path("python/tch_xpu/bin")
@@ -47,10 +48,12 @@ def build_wheel(
     messages = map(json.loads, report.splitlines())
     (program,) = filter(None, (message.get("executable") for message in messages))
     first, *others = ({**one, **_anonymous()} for one in _toolchains())
-    added = []
+    added = [_RUNTIME / "LICENSES.txt"]
     _BIN.mkdir(exist_ok=True)
     try:
         shutil.copy(program, _BIN)
+        licenses.write("tch-xpu-cli", _BIN / "LICENSES.txt")
+        licenses.write("tch-xpu-python", added[0])
         for number, variables in enumerate(others, 2):
             with mock.patch.dict(os.environ, variables):
                 name, contents = _extension(config_settings)
@@ -63,7 +66,7 @@ def build_wheel(
     finally:
         shutil.rmtree(_BIN)
         for path in added:
-            path.unlink()
+            path.unlink(missing_ok=True)
     return str(built)
 
 

@@ -9,6 +9,8 @@ use crate::direct::{Handle, placement};
 use crate::queue::Backend;
 use crate::torch::{Raised, Result, Torch};
 
+const SIGINT: i32 = 2;
+
 /// The torch that Python has loaded, for a launch of `kernel`.
 pub struct PythonHost<'a, 'py> {
     pub torch: &'a Torch,
@@ -92,6 +94,14 @@ unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
                 .call_method1("record_stream", (tensor.object,))?;
         }
         Ok(())
+    }
+
+    /// A handler of the program's own may want the launch to finish, and gets to run only then.
+    #[inline]
+    fn presses_to_stop(&self) -> Result<u8> {
+        let [current, default] = &self.torch.interrupt_handlers;
+        let handler = current.bind(self.module.py()).call1((SIGINT,))?;
+        Ok(if handler.is(default) { 1 } else { 2 })
     }
 
     #[inline]

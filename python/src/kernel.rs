@@ -21,6 +21,8 @@ pub struct Kernel {
     library: Py<Library>,
     signature: Signature,
     pinned: Option<Placement>,
+    /// How `pickle` makes it again.
+    recipe: Py<PyAny>,
     loaded: Vec<OnceLock<Box<tch_xpu::Kernel>>>,
 }
 
@@ -28,10 +30,16 @@ pub struct Kernel {
 impl Kernel {
     /// `device` is an XPU index that PyTorch has initialised, or -1 for the CPU.
     #[new]
-    fn new(library: Py<Library>, signature: &str, device: Option<i8>) -> Result<Self> {
+    fn new(
+        library: Py<Library>,
+        signature: &str,
+        device: Option<i8>,
+        recipe: Py<PyAny>,
+    ) -> Result<Self> {
         Ok(Self {
             signature: library.get().signature(signature)?,
             library,
+            recipe,
             pinned: device.map(|device| placement(device.into())),
             loaded: (0..DEVICES).map(|_| OnceLock::new()).collect(),
         })
@@ -72,6 +80,18 @@ impl Kernel {
         self.signature.to_string()
     }
 
+    fn __reduce__(&self) -> &Py<PyAny> {
+        &self.recipe
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
+        this
+    }
+
     fn __repr__(&self) -> String {
         format!("<kernel {}>", self.signature)
     }
@@ -91,7 +111,10 @@ impl Kernel {
             return Ok(kernel);
         }
         let kernel = self.load(host, index)?;
-        Ok(slot.get_or_init(|| Box::new(kernel)))
+        let kernel = slot.get_or_init(|| Box::new(kernel));
+        // Loading is slow, and a launch sees only the Ctrl-C that comes while it runs.
+        host.module.py().check_signals()?;
+        Ok(kernel)
     }
 
     #[cold]

@@ -36,7 +36,7 @@ impl Library {
             targets.dedup();
             Ok(Self {
                 manifest: Manifest::of(outer)?,
-                exports: outer.exports.clone(),
+                exports: outer.dispatchers().cloned().collect(),
                 path: path.clone(),
                 targets,
                 bytes,
@@ -63,11 +63,7 @@ impl Library {
         let signature: Signature = text.parse()?;
         let name = signature.name().to_owned();
         if !self.exports.contains(&name) {
-            let plain = self
-                .exports
-                .iter()
-                .filter(|e| !e.starts_with(['_', '?']) && !e.starts_with("tch_xpu_"));
-            let exports = plain.cloned().collect();
+            let exports = self.exports.clone();
             return Err(self.refusal(LoadError::MissingSymbol { name, exports }));
         }
         let confirmed = self.manifest.confirms(&signature);
@@ -106,10 +102,13 @@ impl Library {
         }
         // SAFETY: whoever names a library from Python vouches for it, as with `ctypes`.
         let loaded = py.detach(|| unsafe {
-            // From its own place it finds the libraries beside it, but it may have been rebuilt.
-            let is_there = std::fs::read(&self.path).is_ok_and(|now| now == self.bytes);
-            let path = is_there.then_some(&*self.path);
-            tch_xpu::Library::load(&xpu, &name, &self.bytes, path, claimed.is_empty())
+            tch_xpu::Library::load(
+                &xpu,
+                &name,
+                &self.bytes,
+                Some(&self.path),
+                claimed.is_empty(),
+            )
         });
         if loaded.is_err() {
             module.call_method1("release_kernels", (claimed,))?;

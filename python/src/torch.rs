@@ -14,12 +14,18 @@ static TORCH: OnceLock<Torch> = OnceLock::new();
 pub struct Torch {
     module: Py<PyModule>,
     pub direct: Option<Direct>,
+    /// `getsignal`, and the handler that raises `KeyboardInterrupt`.
+    pub interrupt_handlers: [Py<PyAny>; 2],
 }
 
 /// Gives the extension its `host.py`. Returns whether it calls libtorch directly.
 #[pyfunction]
 pub fn attach(module: Bound<'_, PyModule>) -> PyResult<bool> {
+    // The wrapper in `signal` takes a microsecond.
+    let signal = module.py().import("_signal")?;
+    let of_signal = |name| signal.getattr(name).map(Bound::unbind);
     let torch = Torch {
+        interrupt_handlers: [of_signal("getsignal")?, of_signal("default_int_handler")?],
         direct: Direct::find(&module)?,
         module: module.unbind(),
     };
@@ -65,7 +71,11 @@ impl From<Raised> for PyErr {
 impl From<Error> for Raised {
     #[cold]
     fn from(error: Error) -> Self {
-        let made = Python::attach(|py| exception(py, &error).map(PyErr::from_value));
+        // If Ctrl-C has stopped the launch, then its own exception is the one to raise.
+        let made = Python::attach(|py| {
+            py.check_signals()?;
+            exception(py, &error).map(PyErr::from_value)
+        });
         Self(made.unwrap_or_else(|failure| failure))
     }
 }

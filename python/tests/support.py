@@ -143,3 +143,9 @@ def pip(program, *arguments, **options):
     """Runs pip in the environment of `program`."""
     common = ["--python", program, "--disable-pip-version-check", "--no-cache-dir"]
     return run(sys.executable, "-m", "pip", *common, *arguments, alone=True, **options)
+
+
+def edit(folder, old, new):
+    file = folder / "pyproject.toml"
+    assert old in file.read_text()
+    file.write_bytes(file.read_text().replace(old, new).encode())

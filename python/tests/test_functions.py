@@ -3,12 +3,13 @@
 import functools
 import importlib
 import inspect
+import pickle
 import sys
 
 import numpy
 import pytest
 import torch
-from support import run, unpack
+from support import python, run, unpack
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.two_tensor import TwoTensor
@@ -295,3 +296,56 @@ def test_a_registered_formula_gives_the_gradient(shapes):
     (expected,) = torch.autograd.grad((x[:, :4] * x[:, 4:]).square().sum(), x)
     shapes.gate(x).square().sum().backward()
     torch.testing.assert_close(x.grad, expected)
+
+
+def test_an_operator_takes_the_layouts_that_torch_makes(shapes, scale):
+    def double(x):
+        return scale(x, 2.0)
+
+    def add_to_itself(x):
+        total = x[1:].clone()
+        shapes.accumulate(total, total.clone(), 2.0)
+        return total
+
+    x = torch.randn(9)
+    assert torch.compile(lambda x: double(x[1:].clone()))(x).equal(2 * x[1:])
+    assert torch.compile(add_to_itself)(x).equal(3 * x[1:])
+    for dim in 0, 1:
+        rows = x.view(3, 3)
+        assert torch.vmap(double, dim, dim)(rows).equal(2 * rows)
+    assert torch.ops.my_kernels.scale(x[:1].expand(4), 2.0).equal(2 * x[:1].expand(4))
+    assert double(x.clone().requires_grad_()[1:]).equal(2 * x[1:])
+
+    accumulate, both = torch.ops.shapes.accumulate, x.clone()
+    accumulate(both[1:], both[:-1], 1.0, None)
+    assert both.equal(torch.cat([x[:1], x[1:] + x[:-1]]))
+    with pytest.raises(shapes.ArgumentError, match="overlaps"):
+        accumulate(both, x, 1.0, both)
+
+
+def test_a_function_obeys_register_autocast(shapes, work):
+    script = """
+        import torch, my_kernels, shapes
+        for name in "my_kernels::scale", "shapes::accumulate":
+            torch.library.register_autocast(name, "cpu", torch.float32)
+        half, total = torch.ones(4, dtype=torch.bfloat16), torch.ones(4)
+        with torch.autocast("cpu"):
+            shapes.accumulate(total, half, 2.0)
+            assert my_kernels.scale(half, 3.0).equal(total)
+    """
+    python(script, cwd=work / "site")
+
+
+def test_a_wheels_pickled_kernel_loads_where_that_is_installed(
+    shapes, shapes_wheel, tmp_path
+):
+    (tmp_path / "kernel").write_bytes(
+        pickle.dumps(shapes.library.kernel("differences"))
+    )
+    script = """
+        import pickle, torch
+        pickle.load(open("kernel", "rb"))(torch.arange(5.0), y := torch.zeros(4))
+        print(y.sum().item())
+    """
+    assert b"/site/" not in (tmp_path / "kernel").read_bytes()
+    assert python(script, cwd=unpack(shapes_wheel, tmp_path)).stdout == "4.0\n"

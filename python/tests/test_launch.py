@@ -1,5 +1,6 @@
 """`Library` and `Kernel` on the CPU executor, through both ways of reading tensors."""
 
+import copy
 import ctypes
 import itertools
 import operator
@@ -324,3 +325,12 @@ def test_the_package_alone_loads_neither_torch_nor_sycl():
         print("torch" in sys.modules, "libsycl" in open("/proc/self/maps").read())
     """
     assert python(script).stdout == "False False\n"
+
+
+def test_a_library_and_a_kernel_can_be_copied_and_pickled(plain):
+    module = torch.nn.Module()
+    module.library, module.axpy = plain, plain.kernel(AXPY, device="cpu")
+    for other in copy.deepcopy(module), pickle.loads(pickle.dumps(module)):
+        other.axpy(torch.ones(4), None, y := torch.zeros(4), 2.0)
+        assert y.tolist() == [2] * 4 and other.library.path == plain.path
+    assert copy.copy(module.axpy).signature == module.axpy.signature

@@ -2,13 +2,9 @@
 
 import hashlib
 import shutil
-import zipfile
 
 import pytest
-from packaging.licenses import canonicalize_license_expression
-from packaging.metadata import Metadata
-from packaging.requirements import Requirement
-from support import AXPY, KERNELS, project, python, run, unpack, wheel
+from support import AXPY, KERNELS, edit, project, python, run, unpack, wheel
 
 INTELS = "intel-variant-provider"
 SETTINGS = f"""targets = ["cpu"]
@@ -26,19 +22,6 @@ def folder(tmp_path):
 def digest(file):
     """pytest takes minutes to show how the bytes of two wheels differ."""
     return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def core_metadata(folder, about):
-    """As `packaging` reads and validates it, and the command's warnings."""
-    edit(folder, '"1.0"', f'"1.0"\n{about}')
-    done = run("tch-xpu", "wheel", folder, "--metadata", env={"TOKEN": "secret"})
-    return Metadata.from_email(done.stdout), done
-
-
-def edit(folder, old, new):
-    file = folder / "pyproject.toml"
-    assert old in file.read_text()
-    file.write_bytes(file.read_text().replace(old, new).encode())
 
 
 @pytest.mark.parametrize(
@@ -67,7 +50,7 @@ def test_the_letter_case_of_gpu_targets_does_not_count(new_wheel, tmp_path):
     "old, new, line, message",
     [
         ("targets", "target", 7, "unknown key `target`, expected one of"),
-        ("version", "scripts = {}\nversion", 3, "unknown key `scripts`"),
+        ("version", "script = {}\nversion", 3, "unknown key `script`"),
         ("targets", 'format = 2\nlater = ""\ntargets', 7, "wanted format 1, found 2"),
         ("targets", 'format = "1"\ntargets', 7, "write it as a bare number"),
         ("targets", "grf = 64\ntargets", 7, "128, 256 or auto"),
@@ -175,82 +158,3 @@ def test_kernels_that_need_another_library_make_no_manylinux_wheel(folder):
     done = run("tch-xpu", "wheel", folder)
     assert done.stdout.endswith("-linux_x86_64.whl\n")
     assert "warning: the kernels need libmine.so" in done.stderr
-
-
-def test_the_metadata_is_the_projects(folder):
-    (folder / "README.md").write_text("# Plain\n\nText.\n")
-    (folder / "LICENSE").write_text("Terms.")
-    about = """"v1.0-RC1"
-description = "Kérnels"
-readme = "README.md"
-license = "MIT"
-license-files = ["LICENSE"]
-authors = [{ name = "A, B", email = "a@example.invalid" }, { name = "C" }]
-keywords = ["sycl", "esimd"]
-urls = { Source = "https://example.invalid" }
-requires-python = ">=3.11"
-dependencies = ["torch>=2.10", "c [d] (<2, >1)", "e @ file:///e.whl"]
-optional-dependencies = { My_Tests = ["a", "b; os_name == 'x' or os_name == 'y'"] }"""
-    edit(folder, '"1.0"', about)
-    # The command finds the package through python, too.
-    (built,) = wheel(folder, env={"TCH_XPU_PYTHON_PACKAGE": None})
-    with zipfile.ZipFile(built) as contents:
-        info = "plain_kernels-1.0rc1.dist-info"
-        assert contents.read(f"{info}/licenses/LICENSE") == b"Terms."
-        found = Metadata.from_email(contents.read(f"{info}/METADATA"))
-    assert (found.summary, found.description) == ("Kérnels", "# Plain\n\nText.\n")
-    assert (found.author, found.author_email) == ("C", '"A, B" <a@example.invalid>')
-    assert (found.keywords, found.provides_extra) == (["sycl", "esimd"], ["my-tests"])
-    assert found.project_urls == {"Source": "https://example.invalid"}
-    assert (found.license_expression, str(found.requires_python)) == ("MIT", ">=3.11")
-    *own, bound = map(str, found.requires_dist)
-    assert bound in ("torch<2.13", "torch>=2.13")
-    assert own == [
-        "torch>=2.10",
-        "c[d]<2,>1",
-        "e @ file:///e.whl",
-        'a; extra == "my-tests"',
-        'b; (os_name == "x" or os_name == "y") and extra == "my-tests"',
-    ]
-
-
-@pytest.mark.parametrize(
-    "what, marker",
-    [
-        ("Some_Name[An.Extra] (>=1.0, !=1.5.*)", None),
-        ("a===1.0+local", "python_version >= '3.11' or 'arm' in platform_machine"),
-        ("a @ https://example.invalid/a;b.whl", None),
-        ("a @ git+https://${TOKEN}@example.invalid/a@v1", "os.name == 'posix'"),
-    ],
-)
-def test_a_requirement_keeps_its_meaning(folder, what, marker):
-    written = f"{what} ; {marker}" if marker else what
-    lists = f'dependencies = ["{written}"]\noptional-dependencies.A_b = ["{written}"]'
-    found, _ = core_metadata(folder, lists)
-    both = f"({marker}) and extra == 'a-b'" if marker else "extra == 'a-b'"
-    assert found.requires_dist == [
-        Requirement(written),
-        Requirement(f"{what} ; {both}"),
-    ]
-
-
-@pytest.mark.parametrize(
-    "written",
-    [
-        "MIT OR Apache-2.0",
-        "mit or (apache-2.0 With llvm-exception AND bsd-3-clause)",
-        "LicenseRef-Mine.2 and licenseref-Other",
-        "GPL-2.0+ OR lgpl-2.1 OR mpl-1.1+",
-    ],
-)
-def test_a_licence_is_written_as_packaging_would(folder, written):
-    _, done = core_metadata(folder, f'license = "{written}"')
-    wanted = canonicalize_license_expression(written)
-    assert f"License-Expression: {wanted}\n" in done.stdout and not done.stderr
-
-
-@pytest.mark.parametrize("written", ["BSD", "MIT License", "MIT OR", "Propriétaire"])
-def test_a_licence_that_is_no_expression_is_kept_as_text(folder, written):
-    found, done = core_metadata(folder, f'license = "{written}"')
-    assert (found.license, found.license_expression) == (written, None)
-    assert "line 4: wanted an SPDX expression" in done.stderr

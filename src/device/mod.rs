@@ -120,6 +120,7 @@ impl Xpu {
             opened: Box::leak(Box::new(opened)),
         };
         known.push(xpu.clone());
+        process::spare_forks_the_teardown();
         Ok(xpu)
     }
 

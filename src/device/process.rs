@@ -59,6 +59,28 @@ pub(crate) unsafe fn wait_at_exit(queue: usize, is_first_launch: bool) {
     }
     if is_first_launch {
         atexit(wait_for_launches);
+        spare_forks_the_teardown();
+    }
+}
+
+/// Comes after the runtime has registered its own handlers for exit. Those wait for its threads, so
+/// a fork must end before them. Handlers that are registered later still run.
+pub(crate) fn spare_forks_the_teardown() {
+    #[cfg(unix)]
+    {
+        unsafe extern "C" {
+            safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+        }
+        extern "C" fn end_fork(status: c_int, _: usize) {
+            if FORKED.load(Ordering::Relaxed) {
+                // SAFETY: these are the last steps of `exit`, which is running.
+                unsafe {
+                    libc::fflush(std::ptr::null_mut());
+                    libc::_exit(status)
+                }
+            }
+        }
+        on_exit(end_fork, 0);
     }
 }
 

@@ -60,6 +60,13 @@ pub unsafe trait Host<'a> {
         work()
     }
 
+    /// How many presses of Ctrl-C stop the main thread's launch on the CPU executor, or 0 if none
+    /// do. It counts only in a process that handles SIGINT.
+    #[inline]
+    fn presses_to_stop(&self) -> Result<u8, Self::Error> {
+        Ok(0)
+    }
+
     /// For a host with graphs of its own. If this thread is capturing one, it calls `submit` with
     /// the graph's queue and keeps the operands for the replays. Else it gives `None`.
     #[inline]

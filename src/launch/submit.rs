@@ -25,6 +25,16 @@ pub(crate) struct Submission<'a> {
     pub watched: Option<(&'a Checker, &'a Signature, &'a [Value<'a>])>,
 }
 
+/// Where a dispatcher submits.
+#[derive(Clone, Copy)]
+enum On {
+    Queue(usize),
+    /// The CPU executor's queue, which is waited for. See [`Host::presses_to_stop`].
+    Executor {
+        presses: u8,
+    },
+}
+
 /// Submits as PyTorch's own operators do: on the current stream, and known to its allocator and to
 /// autograd.
 ///
@@ -38,8 +48,12 @@ pub(crate) unsafe fn submit<'a, H: Host<'a>>(
 ) -> Result<(), H::Error> {
     process::refuse_fork()?;
     // SAFETY: the caller's condition. The host's queues are live, and of this device.
-    let run = |queue| unsafe { submission.run(queue) };
-    let record = |queue| submission.allow_capture().and_then(|()| run(Some(queue)));
+    let run = |on| unsafe { submission.run(on) };
+    let record = |queue| {
+        submission
+            .allow_capture()
+            .and_then(|()| run(On::Queue(queue)))
+    };
     if let Some(captured) = host.capture(submission.xpu, operands, record) {
         return captured;
     }
@@ -48,7 +62,8 @@ pub(crate) unsafe fn submit<'a, H: Host<'a>>(
         host.bump_version(&output.tensor)?;
     }
     let Some(device) = submission.xpu.index() else {
-        return Ok(host.unlocked(|| run(None))?);
+        let presses = host.presses_to_stop()?;
+        return Ok(host.unlocked(|| run(On::Executor { presses }))?);
     };
 
     let previous = host.exchange_device(device)?;
@@ -69,7 +84,7 @@ pub(crate) unsafe fn submit<'a, H: Host<'a>>(
     for operand in operands {
         host.record_stream(&operand.tensor, device, queue)?;
     }
-    let result = host.unlocked(|| run(Some(queue)));
+    let result = host.unlocked(|| run(On::Queue(queue)));
     let (launched_on, bit) = (submission.launched_on, 1 << device.min(63));
     let is_first = launched_on.load(Ordering::Relaxed) & bit == 0;
     // SAFETY: the host's queues live until exit.
@@ -90,29 +105,31 @@ impl Submission<'_> {
         }
     }
 
-    /// Calls the dispatcher with `queue`; or with the CPU executor's, and then waits.
+    /// Calls the dispatcher with that queue.
     ///
     /// # Safety
-    /// As for [`submit`], and `queue` must be a live one of the device.
+    /// As for [`submit`], and the queue must be a live one of the device.
     #[inline]
-    unsafe fn run(&self, queue: Option<usize>) -> Result<()> {
+    unsafe fn run(&self, on: On) -> Result<()> {
         let call = || {
             for output in self.zeroed.iter().filter(|output| !output.is_empty()) {
                 // SAFETY: the caller's condition. The CPU executor's tensors are host memory.
                 unsafe {
-                    match queue {
-                        Some(queue) => {
+                    match on {
+                        On::Queue(queue) => {
                             zero(queue, output.start, output.len()).during("fill with zeros")?
                         }
-                        None => (output.start as *mut u8).write_bytes(0, output.len()),
+                        On::Executor { .. } => {
+                            (output.start as *mut u8).write_bytes(0, output.len())
+                        }
                     }
                 }
             }
             // SAFETY: the caller's condition.
             let called = unsafe {
-                match queue {
-                    Some(queue) => invoke(&self.call, queue),
-                    None => run_on_cpu(&self.call),
+                match on {
+                    On::Queue(queue) => invoke(&self.call, queue),
+                    On::Executor { presses } => run_on_cpu(&self.call, presses),
                 }
             };
             called.map_err(|error| Error::Kernel {
@@ -123,8 +140,11 @@ impl Submission<'_> {
         let Some((checker, signature, values)) = self.watched else {
             return call();
         };
-        // SAFETY: the caller's condition.
-        let idle = || (queue.map_or(Ok(()), |it| unsafe { wait(it) })).during("wait for the queue");
+        let idle = || match on {
+            // SAFETY: the caller's condition.
+            On::Queue(queue) => unsafe { wait(queue) }.during("wait for the queue"),
+            On::Executor { .. } => Ok(()),
+        };
         idle()?;
         // SAFETY: the queue is idle now, and again when the closure returns.
         unsafe { checker.watch(signature, values, || call().and(idle())) }

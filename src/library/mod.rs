@@ -34,7 +34,7 @@ impl Library {
     /// SYCL runtime, or shares a SYCL kernel's name with a library that is loaded.
     ///
     /// # Safety
-    /// Loading runs the library's initialisers, and its file must not be overwritten in place.
+    /// Loading runs the library's initialisers.
     pub unsafe fn open(xpu: &Xpu, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         let read = std::path::absolute(path).and_then(|path| Ok((std::fs::read(&path)?, path)));

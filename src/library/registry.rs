@@ -24,7 +24,7 @@ pub(super) struct Loaded {
     /// Its bytes, for their line tables, if it is a checked one.
     pub checked_image: Option<Vec<u8>>,
     name: String,
-    path: PathBuf,
+    dispatchers: Vec<String>,
     digest: [u8; 32],
     sycl_kernels: Vec<String>,
     exports: BTreeMap<String, Export>,
@@ -37,12 +37,7 @@ impl Loaded {
             .get(name)
             .ok_or_else(|| LoadError::MissingSymbol {
                 name: name.to_owned(),
-                exports: self
-                    .exports
-                    .keys()
-                    .filter(|name| is_plain_c(name))
-                    .cloned()
-                    .collect(),
+                exports: self.dispatchers.clone(),
             })
     }
 }
@@ -85,13 +80,8 @@ pub(super) unsafe fn load(
         }
     }
 
-    // For a path that it has seen, the loader would return the old library, though it was rebuilt.
-    let path = match path.filter(|path| all.iter().all(|loaded| loaded.path != *path)) {
-        Some(path) => path.to_owned(),
-        None => sys::dylib::stage(image.bytes)?,
-    };
     // SAFETY: the caller's condition.
-    let dylib = unsafe { Dylib::open(&path) }.map_err(LoadError::Loader)?;
+    let dylib = unsafe { Dylib::load(image.bytes, path) }.map_err(LoadError::Loader)?;
     let has_executor = image.exports.iter().any(|name| name == EXECUTOR);
     let executor = dylib
         .function(EXECUTOR)
@@ -102,7 +92,7 @@ pub(super) unsafe fn load(
         manifest,
         checked_image: (image.kind == ImageKind::Checked).then(|| image.bytes.to_vec()),
         name: name.to_owned(),
-        path,
+        dispatchers: image.dispatchers().cloned().collect(),
         digest,
         sycl_kernels: image.sycl_kernels.clone(),
         exports: image.exports.iter().filter_map(export).collect(),
@@ -137,8 +127,4 @@ pub fn runtime() -> Result<&'static Runtime, LoadError> {
 /// The SYCL kernels of `image` whose names no other library in the process may have.
 pub fn exclusive_kernels<'a>(image: &'a Image<'_>) -> impl Iterator<Item = &'a String> {
     (image.sycl_kernels.iter()).filter(|kernel| !symbol::is_from_sycl_headers(kernel))
-}
-
-fn is_plain_c(name: &str) -> bool {
-    !name.starts_with(['_', '?']) && name != EXECUTOR
 }

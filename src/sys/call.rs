@@ -39,7 +39,8 @@ mod ffi {
         /// Calls with the live `sycl::queue` at this address. The call must fit the dispatcher, and
         /// its pointers must be valid for what the dispatcher does.
         unsafe fn invoke(call: &Call, queue: usize) -> Result<()>;
-        /// The same on the CPU executor's queue, and then waits.
-        unsafe fn run_on_cpu(call: &Call) -> Result<()>;
+        /// The same on the CPU executor's queue, and then waits. On the main thread, so many
+        /// presses of Ctrl-C stop it, unless that is 0.
+        unsafe fn run_on_cpu(call: &Call, presses: u8) -> Result<()>;
     }
 }

@@ -6,15 +6,42 @@
 use std::path::PathBuf;
 
 const VARIABLE: &str = "OCL_ICD_FILENAMES";
+const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 const DRIVER: &str = "libintelocl.so";
 
 /// What to do when SYCL has no CPU device.
 pub fn cure() -> String {
+    if let Some(selector) = std::env::var(SELECTOR).ok().filter(|it| !allows_cpu(it)) {
+        return format!(
+            "{SELECTOR}={selector} hides SYCL's CPU device; unset it, or let it allow \
+             `opencl:cpu`, as in \"level_zero:0;opencl:cpu\""
+        );
+    }
     let step = match installed() {
         Some(driver) => format!("start the program with {VARIABLE}={}", driver.display()),
         None => "install intel-opencl-rt of the SYCL runtime's release".to_owned(),
     };
-    format!("if SYCL has no CPU device, {step}, and see that ONEAPI_DEVICE_SELECTOR allows it")
+    format!("if SYCL has no CPU device, {step}")
+}
+
+/// A selector is terms such as `opencl:cpu,gpu` or `!*:cpu`, with `;` between. A device that is given
+/// by its number need not be the CPU.
+fn allows_cpu(selector: &str) -> bool {
+    let selector = selector.to_lowercase();
+    let terms = selector
+        .split(';')
+        .map(str::trim)
+        .filter(|it| !it.is_empty());
+    let (refusing, accepting): (Vec<_>, Vec<_>) = terms.partition(|term| term.starts_with('!'));
+    let covers = |term: &&str| {
+        let (backend, devices) = term
+            .trim_start_matches('!')
+            .split_once(':')
+            .unwrap_or_default();
+        ["*", "opencl"].contains(&backend)
+            && devices.split(',').any(|it| ["*", "cpu"].contains(&it))
+    };
+    !refusing.iter().any(covers) && (accepting.is_empty() || accepting.iter().any(covers))
 }
 
 /// The driver in the folder of this process's SYCL runtime.

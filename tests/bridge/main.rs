@@ -5,6 +5,8 @@ mod devices;
 mod dispatchers;
 mod graphs;
 mod loading;
+#[cfg(unix)]
+mod process;
 mod queue;
 mod refusals;
 mod streams;

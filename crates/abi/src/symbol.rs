@@ -16,6 +16,39 @@ pub fn kernel_name(symbol: &str) -> String {
     readable(symbol, options).replacen(FREE_FUNCTION, "", 1)
 }
 
+/// A name that fits on a line. A long one loses the namespaces of its template arguments, and then
+/// the deepest of those, and ends in a digest that tells it from others: `Gemm<Tile<…>, 2> #1f0c9a7e`.
+pub fn short_name(name: &str) -> String {
+    const LINE: usize = 120;
+    if name.len() <= LINE {
+        return name.to_owned();
+    }
+    // Each character that is left, and how deep in brackets it is.
+    let (mut kept, mut depth) = (Vec::<(char, usize)>::new(), 0_usize);
+    for next in name.chars() {
+        if next == ':' && depth > 0 {
+            while kept
+                .pop_if(|(last, _)| last.is_alphanumeric() || *last == '_')
+                .is_some()
+            {}
+            continue;
+        }
+        depth = depth.saturating_sub(usize::from(next == '>'));
+        kept.push((next, depth));
+        depth += usize::from(next == '<');
+    }
+    let down_to = |limit: usize| {
+        let runs = kept.chunk_by(|a, b| (a.1 > limit) == (b.1 > limit));
+        let runs = runs.map(|run| if run[0].1 > limit { &[('…', 0)] } else { run });
+        String::from_iter(runs.flatten().map(|(next, _)| *next).take(LINE + 1))
+    };
+    let fitting = (1..8)
+        .map(down_to)
+        .take_while(|text| text.chars().count() <= LINE);
+    let text = fitting.last().unwrap_or_else(|| down_to(1) + "…");
+    format!("{text} #{:08x}", crc32fast::hash(name.as_bytes()))
+}
+
 /// Whether a kernel is a free function, and not a lambda or a function object.
 pub fn is_free_function(symbol: &str) -> bool {
     symbol.contains(FREE_FUNCTION)

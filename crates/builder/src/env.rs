@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::tether::Tether;
+
 /// The operating system whose conventions apply. It is a value so that tests can choose it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Host {
@@ -89,6 +91,11 @@ impl Env {
             .filter(|value| !value.is_empty())
     }
 
+    /// Whether it is there, even if empty.
+    pub fn has(&self, name: &str) -> bool {
+        self.vars.contains_key(&self.key(name))
+    }
+
     pub fn text(&self, name: &str) -> Option<String> {
         self.get(name)
             .map(|value| value.to_string_lossy().into_owned())
@@ -144,11 +151,9 @@ impl Env {
 
     /// What a short command prints, or why it failed.
     pub fn query(&self, program: &Path, args: &[&str]) -> Result<String, String> {
-        let output = self
-            .command(program)
-            .args(args)
-            .output()
-            .map_err(|e| e.to_string())?;
+        let mut command = self.command(program);
+        let output = Tether::new(&mut command).and_then(|_tether| command.args(args).output());
+        let output = output.map_err(|e| e.to_string())?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() {
             return Ok(text(&output.stdout));

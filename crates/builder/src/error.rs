@@ -31,11 +31,11 @@ pub enum Error {
         fix: String,
     },
     /// A compiler or linker refused its input.
-    #[error("{output}\n{step} failed ({status})\n  command: {command}")]
+    #[error("{output}\n{step} failed ({status})")]
     Command {
         /// What was being done, such as `compiling a.cpp (gpu)`.
         step: String,
-        /// The command line, for reading.
+        /// The command line, which is too long for the message.
         command: String,
         /// How the command ended.
         status: String,

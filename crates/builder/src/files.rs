@@ -1,8 +1,8 @@
 //! File operations that are safe against a kill and against other builds.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use crate::error::{OnFile, Result};
 
@@ -27,7 +27,13 @@ pub(crate) fn stamp(path: &Path) -> String {
 
 /// Gives a file new contents all at once. A reader, or a process that has it mapped, sees the old
 /// contents or the new, and a failure leaves the old.
-pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+///
+/// A link stays, and the file that it leads to gets them. A device or a pipe is written to.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return stream(path, contents).on("write", path);
+    }
+    let path = &end_of_links(path).on("write", path)?;
     if fs::read(path).is_ok_and(|old| old == contents) {
         return Ok(());
     }
@@ -47,6 +53,41 @@ pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
         .on("write", path)
 }
 
+/// Unlike `canonicalize`, it also follows a link to a file that is not there yet.
+fn end_of_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..40 {
+        match fs::read_link(&path) {
+            Ok(target) => path = path.with_file_name("").join(target),
+            Err(_) => return Ok(path),
+        }
+    }
+    Err(io::Error::other("its links lead in a circle"))
+}
+
+fn stream(path: &Path, contents: &[u8]) -> io::Result<()> {
+    // To open a pipe that has no reader is to wait for one.
+    #[cfg(unix)]
+    let _kept_open = {
+        use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+        let kind = fs::metadata(path)?.file_type();
+        if kind.is_block_device() {
+            return Err(io::Error::other("it is a disk"));
+        }
+        match File::options()
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)
+        {
+            Err(error) if kind.is_fifo() && error.raw_os_error() == Some(libc::ENXIO) => {
+                return Err(io::Error::other("it is a pipe that nothing reads"));
+            }
+            other => other?,
+        }
+    };
+    File::options().write(true).open(path)?.write_all(contents)
+}
+
 /// Waits for a lock, which lasts until the file is dropped or the process ends in any way.
 pub(crate) fn lock(path: &Path) -> Result<File> {
     let file = File::options()
@@ -57,15 +98,13 @@ pub(crate) fn lock(path: &Path) -> Result<File> {
         .on("create", path)?;
     match file.lock() {
         // Some network file systems have no locks. Writes are atomic, so work is only repeated.
-        Err(error) if error.kind() != std::io::ErrorKind::Unsupported => {
-            Err(error).on("lock", path)
-        }
+        Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error).on("lock", path),
         _ => Ok(file),
     }
 }
 
 /// The entries of a folder, sorted; none if it cannot be read.
-pub(crate) fn list(dir: &Path) -> Vec<std::path::PathBuf> {
+pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();

@@ -1,8 +1,9 @@
 //! Limits how many commands run at once. Under cargo, the limit is shared with the whole build.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread;
+use std::{iter, thread};
 
+use itertools::Itertools;
 use jobserver::{Acquired, Client, HelperThread};
 
 use crate::env::Env;
@@ -42,7 +43,6 @@ impl Jobs {
     pub fn new(env: &Env, limit: Option<usize>) -> Self {
         let cargo = env.get("CARGO_MAKEFLAGS").filter(|_| limit.is_none());
         let limit = limit.or_else(|| env.text("NUM_JOBS")?.parse().ok());
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
         Self::with(
             cargo.and_then(|_| cargo_client()),
             limit.unwrap_or_else(cores),
@@ -138,6 +138,24 @@ pub(crate) fn parallel<T: Sync, R: Send>(
             .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     })
+}
+
+/// Maps any number of `items`, in order, on as many threads as there are cores.
+pub(crate) fn on_each_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let left = Mutex::new(items.iter().enumerate());
+    let next = || left.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let share = |&(): &()| {
+        Ok(Vec::from_iter(
+            iter::from_fn(next).map(|(at, item)| (at, work(item))),
+        ))
+    };
+    let shares = parallel(&vec![(); cores().min(items.len())], share).unwrap_or_default();
+    let results = shares.into_iter().kmerge_by(|a, b| a.0 < b.0);
+    results.map(|(_, result)| result).collect()
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Does two things at the same time.

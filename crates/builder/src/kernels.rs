@@ -155,8 +155,8 @@ impl Kernels {
         self
     }
 
-    /// Passes one argument to icpx, after tch-xpu's own. Those that start with `-l`, `-L` or
-    /// `-Wl,` go to the linker instead.
+    /// Passes one argument to icpx, after tch-xpu's own. Write them as for one
+    /// `icpx -fsycl` that compiles and links: each goes to the steps that it is for.
     pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
         self.flags.push(flag.as_ref().to_owned());
         self

@@ -32,10 +32,13 @@ mod pipeline;
 mod targets;
 #[cfg(all(test, unix))]
 mod tests;
+mod tether;
 pub mod toolchain;
 mod watch;
 
 pub use error::{Error, Result};
+pub use files::replace as write_file;
 pub use kernels::{Built, Grf, Kernels};
 pub use tch_xpu_abi::syclbin::State;
+pub use tether::Tether;
 pub use toolchain::SyclRuntime;

@@ -137,12 +137,13 @@ impl Targets {
 
 /// PyTorch's list, or else the GPUs present, or else the current ones; with SPIR-V and the CPU.
 fn unnamed(env: &Env, ocloc: Option<&Ocloc>, warn: &mut impl FnMut(String)) -> Result<Vec<String>> {
-    let mut names = match env.text(ARCH_LIST) {
-        // PyTorch takes `none` to mean no ahead-of-time code.
+    let listed = env
+        .has(ARCH_LIST)
+        .then(|| env.text(ARCH_LIST).unwrap_or_default());
+    let mut names = match listed {
+        // PyTorch takes `none`, or an empty list, to mean no ahead-of-time code.
         Some(list) if list.trim().eq_ignore_ascii_case("none") => Vec::new(),
-        Some(list) => {
-            split(&[list]).map_err(|error| Error::Invalid(format!("{ARCH_LIST}: {error}")))?
-        }
+        Some(list) => words(&[list]).map(str::to_lowercase).collect(),
         None => {
             let mut names = match native(env) {
                 Err(_) if env.get(gpu::FORCE_GMDID).is_none() => {

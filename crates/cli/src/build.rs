@@ -65,8 +65,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .check(args.check)
         .fast_math(args.fast_math);
     kernels.progress(|step| eprintln!("{step}"));
-    let database = args.output.with_file_name("compile_commands.json");
-    kernels.compile_commands(args.compile_commands.unwrap_or(database));
+    // Nothing belongs beside a device or a pipe.
+    let beside = match args.output.exists() {
+        true => args
+            .output
+            .canonicalize()
+            .ok()
+            .filter(|real| real.is_file()),
+        false => Some(args.output.clone()),
+    };
+    let beside = beside.map(|output| output.with_file_name("compile_commands.json"));
+    if let Some(database) = args.compile_commands.or(beside) {
+        kernels.compile_commands(database);
+    }
     if !args.target.is_empty() {
         kernels.targets(&args.target);
     }

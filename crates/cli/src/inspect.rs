@@ -2,9 +2,12 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, bail};
-use tch_xpu_build::inspect::{ImageReport, Kernel, Report, SyclbinReport};
+use indicatif::{ProgressBar, ProgressStyle};
+use tch_xpu_abi::symbol::short_name;
+use tch_xpu_build::inspect::{ImageReport, Kernel, Report, Selection, SyclbinReport};
 
 use crate::table::{self, printable};
 
@@ -20,7 +23,7 @@ pub struct Args {
     /// Print the GPU assembly of each kernel instead
     #[arg(long, conflicts_with = "json")]
     asm: bool,
-    /// Show only kernels whose name contains this
+    /// Show only kernels whose name, as shown or in full, contains this
     #[arg(short, long, value_name = "TEXT")]
     kernel: Option<String>,
     /// Show only machine code for this target or GMDID
@@ -30,9 +33,21 @@ pub struct Args {
 
 pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let name = args.library.display();
-    let mut report =
-        Report::of_file(&args.library).with_context(|| format!("cannot inspect {name}"))?;
-    filter(&mut report, &args)?;
+    let target = args.target.as_ref().map(|name| name.trim().to_lowercase());
+    let progress = Progress::new();
+    let selection = Selection {
+        kernel: args.kernel.as_deref(),
+        target: target.as_deref(),
+        drops_assembly: !args.asm,
+        progress: Some(&|done, total| progress.show(done, total)),
+    };
+    let report = Report::of_selection(&args.library, selection);
+    progress.bar.finish_and_clear();
+    let report = report.with_context(|| format!("cannot inspect {name}"))?;
+    let is_empty = |it: &ImageReport| it.kernels.is_empty() && it.spirv_kernels.is_empty();
+    if (args.kernel.is_some() || target.is_some()) && report.images.iter().all(is_empty) {
+        bail!("no kernel matches; without --kernel and --target, all are listed");
+    }
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?);
     }
@@ -53,32 +68,30 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn filter(report: &mut Report, args: &Args) -> anyhow::Result<()> {
-    let named = |name: &str| args.kernel.as_ref().is_none_or(|text| name.contains(text));
-    let target = args
-        .target
-        .as_ref()
-        .map(|target| target.trim().to_lowercase());
-    let mut left = 0;
-    for image in &mut report.images {
-        image.kernels.retain(|kernel| {
-            let is =
-                |target: &String| kernel.target == *target || kernel.gmdid.as_ref() == Some(target);
-            named(&kernel.name) && target.as_ref().is_none_or(is)
-        });
-        let spirv = target.as_ref().is_none_or(|target| target == "spirv");
-        image
-            .spirv_kernels
-            .retain(|kernel| spirv && named(&kernel.name));
-        left += image.kernels.len() + image.spirv_kernels.len();
+/// A bar on a terminal. Elsewhere, a line now and then.
+struct Progress {
+    bar: ProgressBar,
+    lines: AtomicU64,
+}
+
+impl Progress {
+    fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("reading GPU code {wide_bar} {pos}/{len}, {eta} left");
+        Self {
+            bar: ProgressBar::new(0).with_style(style.expect("the template is valid")),
+            lines: AtomicU64::new(0),
+        }
     }
-    if let Some(syclbin) = &mut report.syclbin {
-        syclbin.kernels.retain(|kernel| named(&kernel.name));
+
+    fn show(&self, done: usize, total: usize) {
+        self.bar.set_length(total as u64);
+        self.bar.set_position(done as u64);
+        let due = self.bar.elapsed().as_secs() / 5;
+        if self.bar.is_hidden() && self.lines.fetch_max(due, Ordering::Relaxed) < due {
+            eprintln!("reading GPU code: {done} of {total} binaries");
+        }
     }
-    if left == 0 && (args.kernel.is_some() || target.is_some()) {
-        bail!("no kernel matches; without --kernel and --target, all are listed");
-    }
-    Ok(())
 }
 
 fn assembly(report: &Report, out: &mut impl Write) -> anyhow::Result<()> {
@@ -134,7 +147,7 @@ fn describe(image: &ImageReport, out: &mut impl Write) -> io::Result<()> {
         let fp64 = if kernel.fp64 { " (uses fp64)" } else { "" };
         row(
             if index == 0 { "SPIR-V" } else { "" },
-            format!("{}{fp64}", kernel.name),
+            short_name(&kernel.name) + fp64,
         );
     }
     table::write(out, "  ", &rows)
@@ -164,7 +177,7 @@ fn describe_syclbin(
 
 fn machine_code(image: &ImageReport, out: &mut impl Write) -> io::Result<()> {
     for versions in image.kernels.chunk_by(|a, b| a.symbol == b.symbol) {
-        writeln!(out, "\n  {}", printable(&versions[0].name))?;
+        writeln!(out, "\n  {}", printable(&short_name(&versions[0].name)))?;
         let heading = [
             "target",
             "GMDID",

@@ -3,6 +3,22 @@
 /// The instructions that kernels may use. The runtime refuses a processor without them.
 pub const INSTRUCTIONS: &str = "-march=x86-64-v3";
 
+/// For both passes, unless the user gives another level.
+pub const OPTIMISATION: &str = "-O2";
+
+/// What `objcopy` does to kernel code: see `kernel_code.hpp`. Linkers that know split stacks would
+/// rewrite each function that calls the runtime.
+pub const KERNEL_SECTIONS: &[&str] = &[
+    "--remove-section=.group",
+    "--remove-section=.note.GNU-*split-stack",
+    "--rename-section=.text=tch_xpu_kernels",
+    "--rename-section=.text.hot.=tch_xpu_kernels",
+    "--rename-section=.text.unlikely.=tch_xpu_kernels",
+];
+
+/// Every image may own the threads and the signal handler of the process.
+pub const LINK: [&str; 2] = ["-pthread", "-Wl,-z,nodelete"];
+
 /// For the compiler proper, in both passes: what the driver's `-fsycl` would give it.
 const SYCL: &[&str] = &["-sycl-std=2020", "-fsycl-unique-prefix=executor"];
 
@@ -23,8 +39,14 @@ const KERNEL_PASS: &[&str] = &[
 
 const KERNEL_CODE: &[&str] = &[
     INSTRUCTIONS,
-    "-O2",
     "-fvisibility=hidden",
+    // Each function checks that the work-item's stack has room for it.
+    "-fsplit-stack",
+    // All code goes into sections called `.text`, which the build can then gather.
+    "-fno-unique-section-names",
+    // A function that ends without its `return` must not run on into the next.
+    "-mllvm",
+    "-trap-unreachable",
     // Views reinterpret a vector's elements in place.
     "-fno-strict-aliasing",
     // GPU code unrolls to keep data in registers. Here that would only bloat it.
@@ -97,7 +119,7 @@ pub fn checked_kernel_pass() -> impl Iterator<Item = &'static str> {
 /// For the dispatcher pass. Its debug information gives the build each dispatcher's C types.
 pub fn dispatcher_pass() -> Vec<&'static str> {
     let language = for_compiler(&[SYCL, &["-fsycl-is-host"]].concat());
-    [language, vec!["-O2", "-g", "-Wno-psabi"]].concat()
+    [language, vec!["-g", "-Wno-psabi"]].concat()
 }
 
 /// For the sources of the runtime.

@@ -63,6 +63,12 @@ const BUILT_IN: &[&str] = &["__esimd_", "__spirv_", "__sycl_", "__devicelib_", "
 const TRAPS: &[(&str, &str)] = &[
     ("__assert_fail", "tch_xpu_assert_fail"),
     (
+        "_ZSt21__glibcxx_assert_failPKciS0_S0_",
+        "tch_xpu_library_assert_fail",
+    ),
+    ("__morestack", "tch_xpu_stack_trap"),
+    ("abort", "tch_xpu_abort"),
+    (
         "__ubsan_handle_divrem_overflow_abort",
         "tch_xpu_division_trap",
     ),

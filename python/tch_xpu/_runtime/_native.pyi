@@ -20,7 +20,7 @@ class Kernel:
     """A dispatcher with its signature."""
 
     def __new__(
-        cls, library: Library, signature: str, device: int | None
+        cls, library: Library, signature: str, device: int | None, recipe: object
     ) -> Kernel: ...
     def __call__(self, *args: object, **kwargs: object) -> None:
         """Checks the arguments and launches: tensors, `None` and numbers."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
     from . import _native
 
+_PACKAGE = Path(__file__).absolute().parents[1]
+
 
 class Library:
     """A file from `tch-xpu build`, or any shared library of SYCL dispatchers.
@@ -24,6 +27,7 @@ class Library:
 
     def __init__(self, path: str | os.PathLike[str], *, check: bool = False) -> None:
         self.path = Path(path).absolute()
+        self._check = check
         self._file: _native.Library = loader.extension().Library(self.path, check)
 
     @property
@@ -54,8 +58,25 @@ class Library:
                     f"({', '.join(described) or 'there is none'}), found `{name}`"
                 )
         index = None if device is None else host.open_device(device)
-        kernel: _native.Kernel = loader.extension().Kernel(self._file, signature, index)
+        recipe = functools.partial(Library.kernel, device=device), (self, signature)
+        native = loader.extension()
+        kernel: _native.Kernel = native.Kernel(self._file, signature, index, recipe)
         return kernel
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle names the file. A wheel's is found wherever that is installed."""
+        is_bundled = self.path.parent == _PACKAGE
+        return _reopen, (self.path.name if is_bundled else str(self.path), self._check)
+
+    def __copy__(self) -> Library:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Library:
+        return self
 
     def __repr__(self) -> str:
         return f"<kernel library {self.path} for {', '.join(self.targets)}>"
+
+
+def _reopen(path: str, check: bool) -> Library:
+    return Library(_PACKAGE / path, check=check)

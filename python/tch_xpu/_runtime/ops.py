@@ -1,5 +1,6 @@
 """What the generated functions of a wheel are made of."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -26,12 +27,13 @@ _dispatch_modes = _probe("_len_torch_dispatch_stack")
 _function_modes = _probe("_is_torch_function_mode_enabled")
 _transforms = _probe("_are_functorch_transforms_active")
 _tracing = _probe("_is_tracing")
+_autocast = _probe("_is_any_autocast_enabled")
 _forward_mode = _probe("_is_fwd_grad_enabled")
 
 
 def is_observed(*tensors: object) -> bool:
     """Whether a call has to go through torch's dispatcher, which takes microseconds."""
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or _autocast():
         return True
     if _dispatch_modes() or _function_modes() or _transforms() or _tracing():
         return True
@@ -63,16 +65,6 @@ def device(kernel: str, argument: str, tensor: object) -> torch.device:
     if isinstance(tensor, torch.Tensor):
         return tensor.device
     raise no_tensor(kernel, argument, tensor)
-
-
-def align(output: torch.Tensor, alignment: int) -> None:
-    """Gives a new output other memory, if its own is not aligned as the kernel asks."""
-    if output.data_ptr() % alignment:
-        room = output.new_empty(output.nbytes + alignment, dtype=torch.uint8)
-        start = -room.data_ptr() % alignment
-        # A slice of the storage, so that the offset is 0 as in the fake implementation.
-        memory = room.untyped_storage()[start : start + output.nbytes]
-        output.set_(memory, 0, output.shape, output.stride())
 
 
 def extent(kernel: str, argument: str, value: int) -> int:
@@ -126,10 +118,21 @@ def publish(
         if (packet := getattr(operators, unique)).tch_xpu_build == build:
             break
     setattr(operators, short, packet)
-    # `torch.library.register_autograd` looks a name up here.
-    if custom := OPDEFS.get(f"{namespace}::{unique}"):
-        OPDEFS[name] = custom
+    # `torch.library.register_autograd` and its kin look a name up here.
+    aliases: Any = OPDEFS
+    packet.tch_xpu_alias = OPDEFS.get(packet.default.name()) or _Alias(packet.default)
+    aliases[name] = packet.tch_xpu_alias
     return packet.default
+
+
+class _Alias:
+    """Passes a registration on to an operator that is no `custom_op`."""
+
+    def __init__(self, operator: object) -> None:
+        self._operator = operator
+
+    def __getattr__(self, registration: str) -> Callable[..., Any]:
+        return functools.partial(getattr(torch.library, registration), self._operator)
 
 
 def define(

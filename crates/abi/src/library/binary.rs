@@ -7,10 +7,21 @@ use object::pe::ImageNtHeaders64;
 use object::read::elf::{Dyn, ElfFile64, FileHeader, Rela, SectionHeader, Sym};
 use object::read::pe::{Import, PeFile64};
 use object::{Architecture, FileKind, LittleEndian as Le, Object, ObjectKind, ObjectSection};
-use object::{ObjectSegment, SymbolIndex, elf};
+use object::{ObjectSegment, SymbolIndex, bytes_of, elf};
 
 use super::LibraryError;
 use super::runtime::sycl_major;
+
+/// The entries of the dynamic section that `patchelf` leaves as they are.
+const FIXED_TAGS: [u32; 7] = [
+    elf::DT_INIT,
+    elf::DT_INIT_ARRAY,
+    elf::DT_INIT_ARRAYSZ,
+    elf::DT_FINI,
+    elf::DT_FINI_ARRAY,
+    elf::DT_PLTRELSZ,
+    elf::DT_RELASZ,
+];
 
 /// The file format of a shared library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +51,8 @@ pub(super) struct Binary<'a> {
     pub exported_data: Vec<String>,
     /// What it cannot load without from the SYCL runtime.
     pub sycl_imports: Vec<String>,
+    /// Has been given what the dynamic tables say, for the checksum.
+    pub tables: crc32fast::Hasher,
     /// Pointers that the dynamic loader fills in, which the file may hold as zero.
     relocated: HashMap<u64, u64>,
     /// How many more bytes may be walked or copied. Tables can point many times at the same bytes,
@@ -97,6 +110,7 @@ impl<'a> Binary<'a> {
             exports: Vec::new(),
             exported_data: Vec::new(),
             sycl_imports: Vec::new(),
+            tables: crc32fast::Hasher::new(),
             relocated: HashMap::new(),
             budget: Cell::new(bytes.len().saturating_mul(16)),
         };
@@ -126,16 +140,25 @@ impl<'a> Binary<'a> {
         let (dynamic, strings) = (sections.dynamic(Le, bytes).or_damaged()?)
             .ok_or_else(|| LibraryError::damaged("it has no dynamic section"))?;
         let strings = sections.strings(Le, bytes, strings).or_damaged()?;
-        for entry in dynamic
-            .iter()
-            .filter(|entry| entry.tag32(Le) == Some(elf::DT_NEEDED))
-        {
-            binary
-                .needed
-                .push(binary.text(entry.string(Le, strings).or_damaged()?)?);
+        for entry in dynamic {
+            match entry.tag32(Le) {
+                Some(elf::DT_NEEDED) => {
+                    let name = binary.text(entry.string(Le, strings).or_damaged()?)?;
+                    binary.needed.push(name);
+                }
+                Some(tag) if FIXED_TAGS.contains(&tag) => binary.tables.update(bytes_of(entry)),
+                _ => {}
+            }
         }
         for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
             let name = binary.text(symbols.symbol_name(Le, symbol).or_damaged()?)?;
+            for part in [
+                name.as_bytes(),
+                &[symbol.st_info],
+                bytes_of(&symbol.st_value),
+            ] {
+                binary.tables.update(part);
+            }
             if symbol.is_undefined(Le) {
                 let needed = !symbol.is_weak() && is_of_sycl(&name);
                 binary.sycl_imports.extend(needed.then_some(name));

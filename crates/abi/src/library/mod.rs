@@ -5,6 +5,7 @@
 //! runtimes. `docs/internals/library-format.md` has the format.
 
 mod binary;
+mod checksum;
 mod device_code;
 mod error;
 mod record;
@@ -18,6 +19,7 @@ use strum::{Display, IntoStaticStr};
 
 use binary::Binary;
 pub use binary::Container;
+pub use checksum::{CHECKSUM_SECTION, seal};
 pub(crate) use device_code::machine_code;
 pub use device_code::{CodeFormat, DeviceCode, MachineCode};
 pub use error::LibraryError;
@@ -131,6 +133,7 @@ impl<'a> LibraryFile<'a> {
             images.extend(Self::build(&other, Some(&record), false)?);
             rest = after;
         }
+        checksum::verify(&outer)?;
         Ok(Self { images })
     }
 
@@ -154,6 +157,22 @@ impl<'a> LibraryFile<'a> {
 }
 
 impl<'a> Image<'a> {
+    /// The `extern "C"` functions that its author has exported.
+    pub fn dispatchers(&self) -> impl Iterator<Item = &String> {
+        const OTHERS: [&str; 6] = [
+            "_Z",
+            "?",
+            "__",
+            "tch_xpu_call_v",
+            "tch_xpu_check_",
+            "tch_xpu_allow_",
+        ];
+        let is_other = |name: &str| {
+            OTHERS.iter().any(|head| name.starts_with(head)) || ["_init", "_fini"].contains(&name)
+        };
+        self.exports.iter().filter(move |name| !is_other(name))
+    }
+
     fn read(
         binary: &Binary<'a>,
         record: Option<&Record>,

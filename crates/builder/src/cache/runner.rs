@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -14,6 +16,7 @@ use crate::env::Env;
 use crate::error::{Error, OnFile, Result};
 use crate::files;
 use crate::jobs::Jobs;
+use crate::tether::Tether;
 
 /// Variables that change what the compilers produce, and so belong to every key.
 const VARIABLES: &[&str] = &[
@@ -162,26 +165,29 @@ impl Runner {
         let work = self.cache.work_dir()?;
         let out = work.path().join("out");
         fs::create_dir(&out).on("create", &out)?;
-        // One file for both streams keeps their order.
-        let transcript = work.path().join("output");
-        let file = fs::File::create(&transcript).on("create", &transcript)?;
         let arguments = step.arguments(&out);
         let mut command = self.env.command(&step.program);
-        command
-            .args(&arguments)
-            .stderr(file.try_clone().on("open", &transcript)?)
-            .stdout(file);
+        command.args(&arguments);
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, work.path())));
 
         let started = SystemTime::now();
-        let status = command.status().on("run", &step.program)?;
-        let output = fs::read(&transcript).on("read", &transcript)?;
+        let (status, output) = transcribe(command).on("run", &step.program)?;
         let output = String::from_utf8_lossy(&output);
         let is_news = |line: &&str| !CHATTER.iter().any(|ok| line.starts_with(ok));
         let output = output.lines().filter(is_news).join("\n");
         let output = output.trim_matches('\n').to_owned();
         if status.success() {
             return entry::store(step, dir, &self.env.cwd, &out, &output, started);
+        }
+        if is_full(work.path(), &output) {
+            return Err(Error::toolchain(
+                format!(
+                    "{} failed, since the disk of {} is full",
+                    step.label,
+                    self.cache.root.display()
+                ),
+                "make room there, or set TCH_XPU_CACHE to a folder on another disk",
+            ));
         }
         let words = std::iter::once(step.program.as_os_str()).chain(arguments.iter().map(|a| &**a));
         Err(Error::Command {
@@ -191,6 +197,28 @@ impl Runner {
             output,
         })
     }
+}
+
+/// Runs a command to its end. One pipe for both streams keeps their order, and needs no disk.
+fn transcribe(mut command: Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+    let _tether = Tether::new(&mut command)?;
+    let (mut reader, writer) = io::pipe()?;
+    let mut child = command.stderr(writer.try_clone()?).stdout(writer).spawn()?;
+    drop(command);
+    let mut output = Vec::new();
+    reader.read_to_end(&mut output)?;
+    Ok((child.wait()?, output))
+}
+
+/// Whether a command that worked in `dir` and said `output` ran out of room. Some crash without a word.
+fn is_full(dir: &Path, output: &str) -> bool {
+    let probe = fs::write(dir.join("probe"), vec![1; 1 << 20]).map_err(|error| error.kind());
+    matches!(
+        probe,
+        Err(ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    ) || ["No space left on device", "Disk quota exceeded"]
+        .iter()
+        .any(|it| output.contains(it))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

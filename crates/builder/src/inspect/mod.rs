@@ -12,6 +12,7 @@
 
 mod assembly;
 mod disassemble;
+mod reader;
 mod syclbin;
 mod zebin;
 
@@ -19,15 +20,18 @@ use std::fs;
 use std::path::Path;
 
 pub use assembly::{Code, Loop};
+use reader::Reader;
+pub use reader::Selection;
 use serde::Serialize;
 pub use syclbin::{SyclbinReport, Symbol};
 use tch_xpu_abi::gpu::Gmdid;
-use tch_xpu_abi::library::{CodeFormat, Container, Image, LibraryError, LibraryFile, MachineCode};
+use tch_xpu_abi::library::{CodeFormat, Container, Image, LibraryFile};
 use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::syclbin::{Syclbin, spirv};
 use tch_xpu_abi::symbol::kernel_name;
 
 use crate::error::{Error, OnFile, Result};
+use crate::jobs::on_each_core;
 use crate::toolchain::Ocloc;
 
 /// What a library holds. `tch-xpu inspect --json` prints this.
@@ -125,16 +129,22 @@ pub struct SpirvKernel {
 impl Report {
     /// Reads the library at `path`, with instruction counts if there is an ocloc to disassemble it.
     pub fn of_file(path: impl AsRef<Path>) -> Result<Self> {
+        Self::of_selection(path, Selection::default())
+    }
+
+    /// The same for some of its kernels.
+    pub fn of_selection(path: impl AsRef<Path>, selection: Selection) -> Result<Self> {
         let path = path.as_ref();
         // Reading a pipe or a device might never end.
         if !fs::metadata(path).on("read", path)?.is_file() {
             return Err(Error::Invalid(format!("{} is not a file", path.display())));
         }
         let bytes = fs::read(path).on("read", path)?;
-        let ocloc = Ocloc::find();
-        let mut report = Self::of_bytes(&bytes, ocloc.as_ref().ok().and_then(Option::as_ref))?;
+        let found = Ocloc::find();
+        let ocloc = found.as_ref().ok().and_then(Option::as_ref);
+        let mut report = Self::read(&bytes, Reader { selection, ocloc })?;
         if report.kernels().next().is_some() {
-            report.notes.extend(match ocloc {
+            report.notes.extend(match found {
                 Ok(Some(_)) => None,
                 Ok(None) => Some(format!(
                     "instructions are not counted without ocloc; {}",
@@ -148,15 +158,20 @@ impl Report {
 
     /// Reads a library from memory. Without `ocloc`, no program is run and nothing is disassembled.
     pub fn of_bytes(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Self> {
+        let selection = Selection::default();
+        Self::read(bytes, Reader { selection, ocloc })
+    }
+
+    fn read(bytes: &[u8], reader: Reader) -> Result<Self> {
         if Syclbin::is_one(bytes) {
-            return syclbin::report(bytes, ocloc);
+            return syclbin::report(bytes, reader);
         }
         let library = LibraryFile::parse(bytes)?;
         let mut notes = Vec::new();
         let images = library
             .images
             .iter()
-            .map(|image| ImageReport::of(image, ocloc, &mut notes));
+            .map(|image| ImageReport::of(image, reader, &mut notes));
         let images = images.collect::<Result<_>>()?;
         notes.dedup();
         let format = match library.images[0].container {
@@ -178,7 +193,7 @@ impl Report {
 }
 
 impl ImageReport {
-    fn of(image: &Image, ocloc: Option<&Ocloc>, notes: &mut Vec<String>) -> Result<Self> {
+    fn of(image: &Image, reader: Reader, notes: &mut Vec<String>) -> Result<Self> {
         let manifest = Manifest::parse(image.manifest).unwrap_or_else(|error| {
             notes.push(error.to_string());
             Manifest::default()
@@ -187,27 +202,36 @@ impl ImageReport {
             name: name.clone(),
             signature: manifest.get(name).map(ToString::to_string),
         };
-        let (mut kernels, mut spirv_kernels) = (Vec::new(), Vec::new());
-        for code in &image.device_code {
+        // A large library has thousands of long names.
+        let chosen = on_each_core(&image.device_code, |code| {
+            Vec::from_iter(
+                code.kernels
+                    .iter()
+                    .filter(|it| reader.selection.has_kernel(it))
+                    .cloned(),
+            )
+        });
+        let (mut machine_code, mut spirv_kernels) = (Vec::new(), Vec::new());
+        for (code, symbols) in image.device_code.iter().zip(chosen) {
             match code.format {
+                _ if symbols.is_empty() && !code.kernels.is_empty() => {}
                 CodeFormat::Gpu if code.machine_code.is_empty() => notes.push(
                     "some GPU code is compressed or in an old format, and has no figures".into(),
                 ),
-                CodeFormat::Gpu => {
-                    kernels.extend(machine_kernels(&code.machine_code, ocloc, notes)?);
-                }
-                CodeFormat::Spirv => {
+                CodeFormat::Gpu => machine_code.extend(&code.machine_code),
+                CodeFormat::Spirv if reader.selection.has_target(&code.targets()) => {
                     // The compiler gives kernels that need fp64 a module of their own.
                     let fp64 = spirv::read(code.bytes).is_ok_and(|module| module.needs_fp64);
-                    spirv_kernels.extend(code.kernels.iter().map(|symbol| SpirvKernel {
-                        name: kernel_name(symbol),
-                        symbol: symbol.clone(),
+                    spirv_kernels.extend(symbols.into_iter().map(|symbol| SpirvKernel {
+                        name: kernel_name(&symbol),
+                        symbol,
                         fp64,
                     }))
                 }
                 _ => {}
             }
         }
+        let mut kernels = reader.kernels(machine_code.into_iter(), notes)?;
         kernels.sort_by(|a, b| (&a.name, &a.gmdid).cmp(&(&b.name, &b.gmdid)));
         // A GPU that two targets name, such as bmg and xe2-hpg, is compiled for twice.
         kernels.dedup_by(|a, b| (&a.symbol, &a.gmdid) == (&b.symbol, &b.gmdid));
@@ -236,34 +260,4 @@ impl ImageReport {
             spirv_kernels,
         })
     }
-}
-
-fn machine_kernels(
-    code: &[MachineCode],
-    ocloc: Option<&Ocloc>,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Kernel>, LibraryError> {
-    let mut all = Vec::new();
-    for binary in code {
-        let zebin = zebin::Zebin::parse(binary.bytes)?;
-        let target = binary.gmdid.map_or("gpu".to_owned(), Gmdid::target);
-        let listings = ocloc
-            .map(|ocloc| disassemble::kernels(ocloc, &zebin))
-            .transpose();
-        let listings = listings.unwrap_or_else(|why| {
-            notes.push(format!(
-                "ocloc cannot disassemble the code for {target}: {why}"
-            ));
-            None
-        });
-        let mut listings = listings.into_iter().flatten();
-        all.extend(zebin.kernels.into_iter().map(|(kernel, _)| Kernel {
-            name: kernel_name(&kernel.symbol),
-            target: target.clone(),
-            gmdid: binary.gmdid.map(|id| id.to_string()),
-            code: listings.next().as_deref().map(Code::parse),
-            ..kernel
-        }));
-    }
-    Ok(all)
 }

@@ -7,9 +7,8 @@ use tch_xpu_abi::library::MachineCode;
 use tch_xpu_abi::syclbin::{Syclbin, Unit};
 use tch_xpu_abi::symbol;
 
-use super::{ImageReport, Report, SpirvKernel, machine_kernels};
+use super::{ImageReport, Reader, Report, SpirvKernel};
 use crate::error::Result;
-use crate::toolchain::Ocloc;
 
 /// What matters for loading and linking a SYCLBIN.
 #[derive(Clone, Debug, Serialize)]
@@ -43,7 +42,7 @@ fn listed<'a>(symbols: impl Iterator<Item = &'a String>, name: fn(&str) -> Strin
     Vec::from_iter(all.collect::<BTreeSet<_>>())
 }
 
-pub(super) fn report(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Report> {
+pub(super) fn report(bytes: &[u8], reader: Reader) -> Result<Report> {
     let file = Syclbin::parse(bytes)?;
     let units = file.units()?;
     let has_spirv = file.modules.iter().any(|module| module.spirv().is_some());
@@ -55,8 +54,9 @@ pub(super) fn report(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Report> {
         gmdid: Some(image.gmdid),
         bytes: &image.bytes,
     });
-    let mut kernels = machine_kernels(&code.collect::<Vec<_>>(), ocloc, &mut notes)?;
-    notes.dedup();
+    let mut kernels = reader.kernels(Vec::from_iter(code).iter(), &mut notes)?;
+    let is_chosen = |symbol: &str| reader.selection.has_kernel(symbol);
+    let wants_spirv = has_spirv && reader.selection.has_target(&["spirv".to_owned()]);
     let symbols = units.iter().flat_map(|unit| &unit.kernels);
     let symbols: BTreeSet<_> = symbols.map(|kernel| &kernel.symbol).collect();
     // ocloc keeps exported functions in a kernel of its own making.
@@ -76,8 +76,9 @@ pub(super) fn report(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Report> {
         gmdids: gmdids.iter().map(ToString::to_string).collect(),
         device_images: units.iter().filter(|u| !u.kernels.is_empty()).count(),
         kernels,
-        spirv_kernels: (units.iter().filter(|_| has_spirv))
+        spirv_kernels: (units.iter().filter(|_| wants_spirv))
             .flat_map(spirv_kernels)
+            .filter(|kernel| is_chosen(&kernel.symbol))
             .collect(),
         ..ImageReport::default()
     };
@@ -85,7 +86,10 @@ pub(super) fn report(bytes: &[u8], ocloc: Option<&Ocloc>) -> Result<Report> {
         format: "SYCLBIN",
         syclbin: Some(SyclbinReport {
             state: file.state.to_string(),
-            kernels: listed(symbols.into_iter(), symbol::kernel_name),
+            kernels: listed(
+                symbols.into_iter().filter(|it| is_chosen(it)),
+                symbol::kernel_name,
+            ),
             imports: listed(imports, symbol::demangle),
             exports: listed(exports.into_iter(), symbol::demangle),
         }),

@@ -20,18 +20,20 @@ pub(super) fn update(build: &Build, path: &Path) -> Result<()> {
             .claim("files", &path.to_string_lossy())?
             .join("lock"),
     )?;
-    let mut entries: Vec<Value> = match fs::read(&path) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| {
+    let mut entries: Vec<Value> = match path.is_file().then(|| fs::read(&path)) {
+        Some(Ok(bytes)) => serde_json::from_slice(&bytes).map_err(|error| {
             Error::Invalid(format!(
                 "{} is left as it is, since it is no compilation database: {error}",
                 path.display()
             ))
         })?,
-        Err(_) => Vec::new(),
+        _ => Vec::new(),
     };
     for source in &build.sources {
         let file = json!(env.cwd.join(source).to_string_lossy());
-        let step = build.front_end(source, "editor", &[])?;
+        let step = build
+            .front_end(source, "editor", &[])?
+            .args(&build.flags.gpu);
         // Upstream clangd does not know where this compiler keeps its headers.
         let step = step
             .arg("-fsycl")

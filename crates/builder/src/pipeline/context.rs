@@ -7,6 +7,7 @@ use tch_xpu_abi::gpu::Math;
 use tch_xpu_abi::headers::{self, flagged_dirs};
 use tch_xpu_abi::library::ImageKind;
 
+use super::flags::Flags;
 use crate::cache::{Artifact, Cache, Runner, Step};
 use crate::env::{Env, Host};
 use crate::error::{Error, OnFile, Result};
@@ -28,6 +29,9 @@ pub(crate) struct Build<'a> {
     /// Whether the cpu image is there by default alone, so that the build can do without it.
     pub cpu_is_optional: bool,
     pub grf: Option<Grf>,
+    pub flags: Flags,
+    /// The digests of the files that those name, which no depfile need list.
+    flagged_files: Vec<String>,
     /// Relative where they lie under the working folder, so that a checkout's place is in no key.
     pub sources: Vec<PathBuf>,
     include_dirs: Vec<PathBuf>,
@@ -81,9 +85,13 @@ impl<'a> Build<'a> {
         let headers = cache.unpack(&headers())?;
         let jobs = Jobs::new(&env, kernels.jobs);
         let runner = Runner::new(env, cache, &compiler.identity, jobs, kernels.progress);
-        warnings
-            .into_iter()
-            .for_each(|warning| runner.warn(warning));
+        let flags = Flags::new(&kernels.flags, &runner.env.cwd, &targets)?;
+        (warnings.iter().chain(&flags.warnings)).for_each(|warning| runner.warn(warning.clone()));
+        let named = flags.gpu.iter().filter_map(|flag| flag.rsplit('=').next());
+        let named = named.map(|name| runner.env.cwd.join(name));
+        let named = Vec::from_iter(named.filter(|path| path.is_file()));
+        let flagged_files = named.iter().flat_map(|path| files::digest(path)).collect();
+        (runner.log().read).extend(named.into_iter().chain(flags.files.clone()));
         Ok(Self {
             kernels,
             compiler,
@@ -91,6 +99,8 @@ impl<'a> Build<'a> {
             targets,
             cpu_is_optional: !cpu_named && kernels.cpu.is_none(),
             grf,
+            flags,
+            flagged_files,
             sources,
             include_dirs,
             headers,
@@ -135,16 +145,21 @@ impl<'a> Build<'a> {
     /// caller adds what to produce: `-fsycl`, `-c` and an output, for example.
     pub fn compile(&self, source: &Path, kind: ImageKind) -> Result<Step> {
         let contents = files::digest(&self.runner.env.cwd.join(source))?;
-        let own = match kind {
-            ImageKind::Gpu => self.sycl_flags(),
-            _ => Vec::new(),
+        let (own, users) = match kind {
+            ImageKind::Gpu => (self.sycl_flags(), &self.flags.gpu),
+            _ => (
+                vec![tch_xpu_executor::flags::OPTIMISATION],
+                &self.flags.executor,
+            ),
         };
-        let step = self.front_end(source, kind.into(), &own)?;
+        let step = self.front_end(source, kind.into(), &own)?.args(users);
+        // Or the driver takes a header that it cannot read for a crash, and dumps its sources.
+        let step = step.arg("-fno-crash-diagnostics");
         let step = step.key(contents).depfile();
         Ok(step.args(["-x", "c++"]).path("", source))
     }
 
-    /// The options that decide how `source` is read. The user's come last, after `own`.
+    /// The options that decide how `source` is read, but for the user's flags, which are to follow.
     pub fn front_end(&self, source: &Path, purpose: &str, own: &[&str]) -> Result<Step> {
         let env = &self.runner.env;
         let folder = source.parent().unwrap_or(source);
@@ -183,14 +198,14 @@ impl<'a> Build<'a> {
             // Ahead of INCLUDE, where conda puts a ur_api.h of another release.
             step = step.arg("-isystem").arg(self.compiler.root.join("include"));
         }
-        let flags = self.expanded_flags();
         let listed = headers::VARIABLES.iter().flat_map(|name| env.paths(name));
-        let searched: Vec<_> = flagged_dirs(&flags).chain(listed).collect();
+        let searched: Vec<_> = flagged_dirs(&self.flags.gpu).chain(listed).collect();
         if !searched.is_empty() {
             // Some may count as the system's, whose headers a device pass lists only if it is asked.
             step = step.args(["-Xclang", "-sys-header-deps"]);
         }
-        Ok(self.with_flags(searched.iter().fold(step, |step, dir| step.searches(dir))))
+        let step = searched.iter().fold(step, |step, dir| step.searches(dir));
+        Ok(self.flagged_files.iter().fold(step, Step::key))
     }
 
     /// Links the device code of objects compiled with `-fsycl -c` into one more host object. The
@@ -207,12 +222,13 @@ impl<'a> Build<'a> {
         let step = step.args(["-O3", self.kernels.math.model_flag(), "-Qunused-arguments"]);
         let step = step.args(self.sycl_flags());
         // Or the driver takes ocloc's refusal of a kernel for a crash, and asks for a bug report.
-        self.with_flags(step.arg("-fno-crash-diagnostics"))
+        let step = step.arg("-fno-crash-diagnostics").args(&self.flags.gpu);
+        self.flagged_files.iter().fold(step, Step::key)
     }
 
     /// A raw flag can turn fast-math on or off too.
     pub fn math(&self) -> Math {
-        self.kernels.math.after(&self.kernels.flags)
+        self.kernels.math.after(&self.flags.gpu)
     }
 
     /// The flags for rounding only add an option for the GPU's compiler, and the driver that writes
@@ -221,52 +237,6 @@ impl<'a> Build<'a> {
         let mut flags = self.math().sycl_flags().to_vec();
         flags.retain(|flag| self.kernels.syclbin.is_none() || !flag.starts_with("-foffload-fp32-"));
         flags
-    }
-
-    fn compiler_flags(&self) -> Vec<&str> {
-        self.kernels
-            .flags
-            .iter()
-            .map(String::as_str)
-            .filter(|flag| !is_link_flag(flag))
-            .collect()
-    }
-
-    /// Those flags, and after them the words of each `@file`, however deep.
-    fn expanded_flags(&self) -> Vec<String> {
-        let mut flags: Vec<_> = self
-            .compiler_flags()
-            .into_iter()
-            .map(String::from)
-            .collect();
-        let mut next = 0;
-        while let Some(flag) = flags.get(next) {
-            let file = flag
-                .strip_prefix('@')
-                .filter(|_| !flags[..next].contains(flag));
-            let text = file.and_then(|file| std::fs::read(self.runner.env.cwd.join(file)).ok());
-            let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
-            flags.extend(shlex::Shlex::new(
-                text.trim_start_matches('\u{feff}')
-                    .replace('\r', " ")
-                    .as_str(),
-            ));
-            next += 1;
-        }
-        flags
-    }
-
-    /// Adds the user's flags. One may name a file that no depfile lists, such as `@options`.
-    fn with_flags(&self, mut step: Step) -> Step {
-        for flag in self.expanded_flags() {
-            let name = flag.rsplit(['=', '@']).next().unwrap_or(&flag);
-            let named = self.runner.env.cwd.join(name);
-            if let Some(Ok(contents)) = named.is_file().then(|| files::digest(&named)) {
-                self.runner.log().read.insert(named);
-                step = step.key(contents);
-            }
-        }
-        step.args(self.compiler_flags())
     }
 }
 
@@ -277,12 +247,6 @@ fn headers() -> Vec<(&'static Path, &'static [u8])> {
     files.map(|file| (file.path(), file.contents())).collect()
 }
 
-pub(super) fn is_link_flag(flag: &str) -> bool {
-    ["-l", "-L", "-Wl,"]
-        .iter()
-        .any(|prefix| flag.starts_with(prefix))
-}
-
 fn sources(kernels: &Kernels, env: &Env) -> Result<Vec<PathBuf>> {
     let (mut sources, mut seen) = (Vec::new(), Vec::new());
     for file in &kernels.files {
@@ -290,6 +254,13 @@ fn sources(kernels: &Kernels, env: &Env) -> Result<Vec<PathBuf>> {
         if !real.is_file() {
             return Err(Error::Invalid(format!(
                 "the source {} is not a file",
+                file.display()
+            )));
+        }
+        let text = std::fs::read(&real).on("read", file)?;
+        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..] = text[..] {
+            return Err(Error::Invalid(format!(
+                "the source {} is UTF-16 or no text at all; save it as UTF-8",
                 file.display()
             )));
         }

@@ -2,19 +2,28 @@
 //! passes.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use tch_xpu_abi::library::ImageKind;
 use tch_xpu_executor::symbols::{self, Symbols};
 use tch_xpu_executor::tables::Tables;
-use tch_xpu_executor::{flags, overlay};
+use tch_xpu_executor::{HEADERS, flags, overlay};
 
 use super::{Build, Objects, prototypes};
 use crate::cache::{Artifact, Step};
 use crate::env::Host;
 use crate::error::{Error, Result};
+use crate::files;
 use crate::jobs::{both, parallel};
 
 const GPU_ONLY: &str = "build for GPU targets alone, with `.cpu(false)`";
+
+/// Images share their threads if they agree on this: see `process.hpp`.
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let entries = HEADERS.find("**/*").expect("the pattern is valid");
+    let contents = entries.filter_map(|entry| Some(entry.as_file()?.contents()));
+    files::digest_bytes(&Vec::from_iter(contents).concat())
+});
 
 /// Whether the library gets a checked image: if asked for, or beside its cpu image under
 /// `TCH_XPU_CHECK=1`.
@@ -41,7 +50,7 @@ pub(super) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
         || parallel(&runtime, |step| build.run(step.clone())),
     )?;
     objects.files.extend(runtime);
-    objects.link_flags.push("-pthread".into());
+    objects.link_flags.extend(flags::LINK.map(String::from));
     Ok(objects)
 }
 
@@ -95,7 +104,7 @@ fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     files.extend(parallel(&kernels, |object| {
         let objcopy = compiler.tools_dir.join("llvm-objcopy");
         let step = Step::new(format!("setting kernel code apart ({kind})"), objcopy)
-            .arg("--remove-section=.group")
+            .args(flags::KERNEL_SECTIONS)
             .input("--redefine-syms=", &renames);
         build.run(step.input("", object).output("", "kernels.o"))
     })?);
@@ -144,7 +153,8 @@ impl Source<'_> {
     }
 
     fn kernel_code(&self) -> Result<Step> {
-        Ok(self.front_end(self.overlays.1)?.args(flags::kernel_pass()))
+        let step = self.front_end(self.overlays.1)?.args(flags::kernel_pass());
+        Ok(step.args(&self.build.flags.kernel_pass))
     }
 
     fn checked_kernel_pass(&self) -> Result<Artifact> {
@@ -168,7 +178,8 @@ impl Source<'_> {
             .front_end(self.overlays.0)?
             .args(flags::dispatcher_pass())
             .args(["-Xclang", "-include", "-Xclang"])
-            .input("", header);
+            .input("", header)
+            .args(&self.build.flags.dispatcher_pass);
         self.build.run(step.output("-o", "dispatchers.o"))
     }
 
@@ -177,6 +188,7 @@ impl Source<'_> {
         let step = self
             .front_end(self.overlays.0)?
             .args(["-fsycl", "-fsycl-device-only", "-fsycl-device-obj=spirv"])
+            .args(&self.build.flags.kernel_pass)
             .args(["-g0", "-w"]);
         self.build.run(step.output("-o", "attributes.spv"))
     }
@@ -188,6 +200,7 @@ fn runtime(build: &Build, kind: ImageKind, part: &str) -> Step {
     build
         .driver(format!("compiling the executor's {part} ({kind})"))
         .args(flags::runtime(kind == ImageKind::Checked))
+        .arg(format!("-DTCH_XPU_PROCESS=tch_xpu_process_{}", *VERSION))
         .movable(&build.headers, "tch-xpu")
         .path("-I", &build.headers)
         .depfile()

@@ -4,7 +4,6 @@ use tch_xpu_abi::library::{ImageKind, LibraryFile};
 
 use super::link::{Nested, link};
 use super::{Build, Objects, cpu, gpu, twins};
-use crate::cache::Artifact;
 use crate::error::{Error, Result};
 use crate::jobs::{both, parallel};
 
@@ -30,7 +29,7 @@ pub(super) fn library(build: &Build, builds: &[Vec<u8>]) -> Result<Vec<u8>> {
     )?;
     let (images, kernels): (Vec<_>, Vec<_>) = images.into_iter().unzip();
     let images = &images;
-    let library = link(build, outer, &objects, &Nested { images, builds })?.read()?;
+    let library = link(build, outer, &objects, &Nested { images, builds })?;
     if outer == ImageKind::Gpu {
         let on_gpu = &LibraryFile::parse(&library)?.images[0].sycl_kernels;
         twins::refuse(build, &objects.files, on_gpu)?;
@@ -40,7 +39,7 @@ pub(super) fn library(build: &Build, builds: &[Vec<u8>]) -> Result<Vec<u8>> {
 }
 
 /// An image for the executor, and the names of its kernels.
-type Inner = ((ImageKind, Artifact), Vec<String>);
+type Inner = ((ImageKind, Vec<u8>), Vec<String>);
 
 fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     match kind {

@@ -2,11 +2,12 @@
 
 use object::write::Object as NewObject;
 use object::{Architecture, BinaryFormat, Endianness, FileFlags, SectionFlags, SectionKind, elf};
-use tch_xpu_abi::library::{BUILDS_SECTION, ImageKind, RECORD_SECTION, Record};
+use tch_xpu_abi::library::{
+    self, BUILDS_SECTION, CHECKSUM_SECTION, ImageKind, RECORD_SECTION, Record,
+};
 use tch_xpu_abi::prototype::Prototype;
 
 use super::Build;
-use super::context::is_link_flag;
 use crate::cache::Artifact;
 use crate::env::Host;
 use crate::error::{Error, Result};
@@ -27,7 +28,7 @@ pub(crate) struct Objects {
 /// What the outer image holds.
 #[derive(Default)]
 pub(crate) struct Nested<'a> {
-    pub images: &'a [(ImageKind, Artifact)],
+    pub images: &'a [(ImageKind, Vec<u8>)],
     /// The whole library, as built for other SYCL runtimes.
     pub builds: &'a [Vec<u8>],
 }
@@ -37,7 +38,7 @@ pub(crate) fn link(
     kind: ImageKind,
     objects: &Objects,
     nested: &Nested,
-) -> Result<Artifact> {
+) -> Result<Vec<u8>> {
     let host = build.runner.env.host;
     let mut step = build
         .driver(format!("linking the {kind} image"))
@@ -61,20 +62,11 @@ pub(crate) fn link(
         }
     };
     // Host code has debug information for its prototypes' sake, and checked kernels for their faults.
-    let is_asked_for = build
-        .kernels
-        .flags
-        .iter()
-        .any(|flag| flag.starts_with("-g"));
+    let is_asked_for = build.flags.gpu.iter().any(|flag| flag.starts_with("-g"));
     if host == Host::Linux && kind != ImageKind::Checked && !is_asked_for {
         step = step.arg("-Wl,--strip-debug");
     }
-    let flags: Vec<_> = build
-        .kernels
-        .flags
-        .iter()
-        .filter(|flag| is_link_flag(flag))
-        .collect();
+    let flags = &build.flags.linker;
     // Which files the user's libraries are is the linker's secret, and linking is quick.
     step = step
         .always_run(!flags.is_empty())
@@ -82,16 +74,19 @@ pub(crate) fn link(
         .args(&objects.link_flags);
     // On Windows too: every runtime has sycl.lib, and those of 2026 have no sycl9.lib.
     let step = step.args(["-lsycl", "-lsycl-devicelib-host"]);
-    let image = build.run(step.output("-o", &host.library("image")))?;
-    match kind {
-        ImageKind::Checked => build.file("checked", &without_commands(image.read()?)),
-        _ => Ok(image),
+    let mut image = build
+        .run(step.output("-o", &host.library("image")))?
+        .read()?;
+    if kind == ImageKind::Checked {
+        blank_commands(&mut image);
     }
+    library::seal(&mut image)?;
+    Ok(image)
 }
 
 /// Blanks the command lines in debug information. They name the builder's folders, and icpx has no
 /// option that leaves them out.
-fn without_commands(mut image: Vec<u8>) -> Vec<u8> {
+fn blank_commands(image: &mut [u8]) {
     use object::{Object, ObjectSection};
     let file = object::File::parse(&*image).ok();
     let range = file.and_then(|file| file.section_by_name(".debug_str")?.file_range());
@@ -100,7 +95,6 @@ fn without_commands(mut image: Vec<u8>) -> Vec<u8> {
     for command in strings.filter(|text| memchr::memmem::find(text, b"--driver-mode=").is_some()) {
         command.fill(b' ');
     }
-    image
 }
 
 /// The record and the nested images, in read-only sections that are loaded and retained: `strip`
@@ -154,18 +148,18 @@ fn record_object(
         builds: nested.builds.iter().map(Vec::len).collect(),
         prototypes: objects.prototypes.clone(),
     };
-    for (kind, image) in nested.images {
-        let bytes = image.read()?;
+    for (kind, bytes) in nested.images {
         record.nested.push((*kind, bytes.len()));
         add(
             kind.section().expect("the GPU image is never nested"),
-            bytes,
+            bytes.clone(),
         );
     }
     if !nested.builds.is_empty() {
         add(BUILDS_SECTION, nested.builds.concat());
     }
     add(RECORD_SECTION, record.to_bytes());
+    add(CHECKSUM_SECTION, vec![0; 4]);
     let bytes = object
         .write()
         .map_err(|error| Error::Invalid(format!("the library is too large: {error}")))?;

@@ -7,6 +7,7 @@
 mod compile_commands;
 mod context;
 mod cpu;
+mod flags;
 mod gpu;
 mod images;
 pub(crate) mod link;
@@ -18,8 +19,9 @@ mod twins;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tch_xpu_abi::library::{ImageKind, LibraryFile};
+use tch_xpu_abi::library::{Image, ImageKind, LibraryFile};
 use tch_xpu_abi::manifest::Manifest;
+use tch_xpu_abi::symbol::short_name;
 
 pub(crate) use context::Build;
 pub(crate) use link::Objects;
@@ -43,7 +45,7 @@ pub(crate) enum Use {
 
 impl Kernels {
     /// Builds exactly the targets named into the file `path`, and prints nothing. The file is
-    /// replaced all at once, or not at all.
+    /// replaced all at once, or not at all: see [`write_file`](crate::write_file).
     pub fn build_to(&self, path: impl AsRef<Path>) -> Result<Built> {
         build(self, self.environment(), path.as_ref(), Use::Anywhere)
     }
@@ -92,6 +94,7 @@ pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Res
     let mut targets = build.targets.of_gpu_image();
     if kernels.syclbin.is_none() {
         let file = LibraryFile::parse(&library)?;
+        refuse_empty(&file.images[0])?;
         for image in &file.images {
             Manifest::of(image).map_err(|error| Error::Invalid(error.to_string()))?;
         }
@@ -122,6 +125,16 @@ fn product(build: &Build, others: &[Vec<u8>]) -> Result<Vec<u8>> {
         None => images::library(build, others),
     };
     made.map_err(|error| build.runner.cause(error))
+}
+
+fn refuse_empty(image: &Image) -> Result<()> {
+    if image.dispatchers().next().is_some() {
+        return Ok(());
+    }
+    Err(Error::toolchain(
+        "the library exports no `extern \"C\"` function, so nothing in it could be launched",
+        "define a dispatcher with TCH_XPU_KERNEL, or as `extern \"C\"` and not `static`",
+    ))
 }
 
 fn summary(builds: &[Build], path: PathBuf, targets: Vec<String>) -> Built {
@@ -188,7 +201,7 @@ fn warn_of_spills(build: &Build, library: &[u8]) -> Result<()> {
         };
         build.runner.warn(format!(
             "the kernel {} spills {} bytes on {}, where it has {} registers; keep less data live{more}",
-            kernel.name, kernel.spill_bytes, kernel.target, kernel.registers,
+            short_name(&kernel.name), kernel.spill_bytes, kernel.target, kernel.registers,
         ));
     }
     report

@@ -4,9 +4,12 @@
 mod cache;
 mod cargo;
 mod discovery;
+mod failures;
+mod flags;
 mod gpus;
 mod intrinsics;
 mod options;
+mod outputs;
 mod runtimes;
 mod windows;
 

@@ -73,6 +73,10 @@ fn with_none_named_the_environment_decides() {
         ["xe2-hpg", "bmg", "spirv"]
     );
     assert_eq!(targets(&machine, Some("pvc")).unwrap().targets, ["pvc"]);
+    for nothing in ["", " ", "None"] {
+        machine.env.set("TORCH_XPU_ARCH_LIST", nothing);
+        assert_eq!(targets(&machine, None).unwrap().targets, ["spirv"]);
+    }
 }
 
 #[test]
@@ -177,7 +181,10 @@ fn bad_options_are_errors_and_lose_nothing() {
 #[test]
 fn the_compilation_database_is_merged_and_its_commands_work() {
     let machine = Machine::new();
-    machine.write("project/a.cpp", "static_assert(TILE == 8);");
+    machine.write(
+        "project/a.cpp",
+        "extern \"C\" void a() { static_assert(TILE == 8); }",
+    );
     machine.write(
         "project/db.json",
         r#"[{"file": "other.c", "command": "cc other.c"}]"#,

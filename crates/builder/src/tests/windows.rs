@@ -89,14 +89,13 @@ fn images_nest_in_a_dll() {
         )
     });
     let (images, builds) = (&nested, &[]);
-    let outer = link(&build, ImageKind::Gpu, &objects, &Nested { images, builds }).unwrap();
+    let bytes = link(&build, ImageKind::Gpu, &objects, &Nested { images, builds }).unwrap();
 
-    let bytes = fs::read(outer.path).unwrap();
     let library = LibraryFile::parse(&bytes).unwrap();
     assert_eq!(library.images.len(), 3);
     for (image, (kind, file)) in library.images[1..].iter().zip(nested) {
         assert_eq!((image.kind, image.container), (kind, Container::Pe));
-        assert_eq!(image.bytes, fs::read(file.path).unwrap());
+        assert_eq!(image.bytes, file);
     }
     for length in 0..bytes.len() {
         assert!(

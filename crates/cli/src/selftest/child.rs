@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
+use tch_xpu_build::Tether;
 
 /// What begins an answer of `checks.py`.
 const MARK: &str = "tch-xpu selftest: ";
@@ -19,6 +20,7 @@ pub struct Child {
     process: process::Child,
     lines: Receiver<String>,
     stderr: File,
+    _tether: Tether,
 }
 
 impl Child {
@@ -30,6 +32,7 @@ impl Child {
     fn spawn(command: &mut Command) -> io::Result<Self> {
         let stderr = tempfile::NamedTempFile::new()?;
         command.stdin(Stdio::null()).stdout(Stdio::piped());
+        let _tether = Tether::new(command)?;
         let mut process = command.stderr(stderr.reopen()?).spawn()?;
         let stdout = BufReader::new(process.stdout.take().expect("it is piped"));
         let (sender, lines) = mpsc::channel();
@@ -41,6 +44,7 @@ impl Child {
             process,
             lines,
             stderr: stderr.into_file(),
+            _tether,
         })
     }
 

@@ -1,6 +1,6 @@
 //! Writes the wheel file. The same contents always give the same bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
@@ -15,12 +15,18 @@ use super::Metadata;
 /// Contents by path, with `/` between folders.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
+pub struct Package {
+    pub files: Files,
+    /// Those of them that may be run.
+    pub programs: BTreeSet<String>,
+}
+
 /// Writes `package` and its `.dist-info` as a wheel in `folder`.
 pub fn write(
     folder: &Path,
     metadata: &Metadata,
     platform: &str,
-    package: Files,
+    package: Package,
 ) -> anyhow::Result<PathBuf> {
     let (info, tag) = (
         format!("{}.dist-info", metadata.stem),
@@ -30,10 +36,10 @@ pub fn write(
         "Wheel-Version: 1.0\nGenerator: tch-xpu {}\nRoot-Is-Purelib: false\nTag: {tag}\n",
         env!("CARGO_PKG_VERSION")
     );
-    let mut files: Vec<_> = package.into_iter().collect();
-    let licenses = metadata.licenses.iter();
-    files.extend(licenses.map(|(name, text)| (format!("{info}/licenses/{name}"), text.clone())));
-    files.push((format!("{info}/METADATA"), metadata.text.clone().into()));
+    let mut files = Vec::from_iter(package.files);
+    let others = metadata.files.iter();
+    files.extend(others.map(|(name, text)| (format!("{info}/{name}"), text.clone())));
+    files.push((format!("{info}/METADATA"), metadata.to_string().into()));
     files.push((format!("{info}/WHEEL"), wheel.into()));
     let record: String = files
         .iter()
@@ -46,11 +52,15 @@ pub fn write(
 
     let options = FileOptions::default()
         .compression_method(CompressionMethod::Deflated)
-        .last_modified_time(DateTime::default())
-        .unix_permissions(0o644);
+        .last_modified_time(DateTime::default());
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
-        zip.start_file(name, options)?;
+        let mode = if package.programs.contains(&name) {
+            0o755
+        } else {
+            0o644
+        };
+        zip.start_file(name, options.unix_permissions(mode))?;
         zip.write_all(&bytes)?;
     }
     let path = folder.join(format!("{}-{tag}.whl", metadata.stem));

@@ -56,7 +56,7 @@ pub fn python(
     );
     let strict = (shapes.outputs.iter()).filter(|(_, ty)| ty.alignment > TORCH_ALIGNMENT);
     let align: String = strict
-        .map(|(index, ty)| format!("_ops.align(a{index}, {})\n    ", ty.alignment))
+        .map(|(index, ty)| format!("_copies.align(a{index}, {})\n    ", ty.alignment))
         .collect();
     let run = match outputs.is_empty() {
         true => launch,
@@ -70,7 +70,19 @@ pub fn python(
     let schema = literal(format!("({schema}) -> {schema_returns}"));
     let operator = literal(format!("{module}::{name}"));
     let kernel = literal(signature.name());
-    let definition = format!("name, {kernel}, {schema}, _run_{id}, _outputs_{id}");
+    let layouts = parameters.iter().enumerate().filter_map(|(at, parameter)| {
+        let param = signature
+            .params()
+            .iter()
+            .find(|it| it.name == parameter.name)?;
+        let ParamKind::Tensor(ty) = &param.kind else {
+            return None;
+        };
+        let is_written = if ty.access.writes() { "True" } else { "False" };
+        Some(format!("{at}: ({}, {is_written})", ty.alignment))
+    });
+    let copying = format!("_copies.with_copies(_run_{id}, {{{}}})", list(layouts));
+    let definition = format!("name, {kernel}, {schema}, {copying}, _outputs_{id}");
     let mutates = parameters.iter().any(|p| p.schema.contains('!'));
     let definition = match mutates || outputs.is_empty() {
         true => format!(

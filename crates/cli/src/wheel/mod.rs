@@ -5,6 +5,7 @@
 
 mod archive;
 mod function;
+mod imports;
 mod metadata;
 mod names;
 mod package;
@@ -22,12 +23,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tch_xpu_abi::gpu::Gmdid;
 use tch_xpu_abi::library::LibraryFile;
 
 use metadata::Metadata;
 use project::Project;
+pub use requirement::without_secret;
 use runtime::Runtime;
 use tree::Tree;
 
@@ -83,16 +85,24 @@ struct Wheel {
 pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let project = Project::read(&args.dir)?;
     let output = args.output.clone().unwrap_or(args.dir.join("dist"));
-    let tree = Tree::new(&args.dir, Some(&output))?;
-    let metadata = Metadata::of(&project.about, &project.source, &tree)?;
+    let distribution = project.about.distribution(&project.source)?;
+    let tree = Tree::new(&args.dir, Some(&output), &distribution)?;
+    let mut metadata = Metadata::of(&project, &tree)?;
     if args.archive_files {
-        return Ok(serde_json::to_writer(out, &project.archive_files(&tree)?)?);
+        let files = project.archive_files(&tree, &metadata)?;
+        return Ok(serde_json::to_writer(out, &files)?);
     }
     if args.metadata {
-        // A wheel may add a requirement, which depends on the compilers.
-        let metadata = metadata.with("Dynamic", "Requires-Dist");
-        return Ok(out.write_all(metadata.text.as_bytes())?);
+        // A wheel adds to these, as its compilers demand.
+        metadata.add("Dynamic", "Requires-Dist");
+        metadata.add("Dynamic", "License-File");
+        return Ok(write!(out, "{metadata}")?);
     }
+    ensure!(
+        output.is_dir() || !output.exists(),
+        "the output {} is not a folder",
+        output.display()
+    );
     let absolute = std::path::absolute(&output).context("the output folder's name is empty")?;
     let runtime = Runtime::find()?;
     // So that paths in `flags` mean the same here as under pip.
@@ -154,12 +164,16 @@ impl Builder<'_> {
         let binaries = extensions.iter().map(|(_, image)| image);
         let tag = platform::tag(library.images.iter().chain(binaries))?;
         let files = package::files(self, &extensions, &library)?;
-        let metadata = match runtime::torch_requirement(&library) {
-            Some(torch) => &self.metadata.with("Requires-Dist", &torch),
-            None => &self.metadata,
-        };
+        let mut metadata = self.metadata.clone();
+        if let Some(torch) = runtime::torch_requirement(&library) {
+            metadata.add("Requires-Dist", &torch);
+        }
+        metadata.add_license("tch-xpu/LICENSES.txt", self.runtime.licenses.clone());
+        for (name, terms) in runtime::compiler_licenses()? {
+            metadata.add_license(&format!("oneapi/{name}"), terms);
+        }
         Ok(Wheel {
-            path: archive::write(folder, metadata, &tag, files)?,
+            path: archive::write(folder, &metadata, &tag, files)?,
             targets: built.targets,
             gmdids: library.images[0].gmdids.clone(),
         })
@@ -167,7 +181,7 @@ impl Builder<'_> {
 }
 
 /// Copies all files aside before it replaces any, so that a full disk spoils no earlier wheel.
-fn publish<'a>(files: &'a [PathBuf], output: &Path) -> std::io::Result<Vec<&'a Path>> {
+fn publish<'a>(files: &'a [PathBuf], output: &Path) -> anyhow::Result<Vec<&'a Path>> {
     fs::create_dir_all(output)?;
     let aside = tempfile::tempdir_in(output)?;
     let name = |file: &'a PathBuf| Path::new(file.file_name().unwrap_or_default());
@@ -175,7 +189,11 @@ fn publish<'a>(files: &'a [PathBuf], output: &Path) -> std::io::Result<Vec<&'a P
         fs::copy(file, aside.path().join(name(file)))?;
     }
     for name in files.iter().map(name) {
-        fs::rename(aside.path().join(name), output.join(name))?;
+        let (from, to) = (aside.path().join(name), output.join(name));
+        match fs::symlink_metadata(&to).is_ok_and(|found| !found.is_file()) {
+            true => tch_xpu_build::write_file(&to, &fs::read(from)?)?,
+            false => fs::rename(from, to)?,
+        }
     }
     Ok(files.iter().map(name).collect())
 }

@@ -25,6 +25,17 @@ pub fn is_module(name: &str) -> bool {
         && !is_among(name, TAKEN_MODULES)
 }
 
+/// Whether it has the form `a.b.c` of an import.
+pub fn is_dotted(name: &str) -> bool {
+    name.split('.').all(|part| {
+        part.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && part
+                .chars()
+                .all(|c| c.is_alphabetic() || c.is_ascii_digit() || c == '_')
+            && !is_among(part, KEYWORDS)
+    })
+}
+
 /// C identifiers as distinct Python ones. Most stay as they are; `lambda` becomes `lambda_`. None
 /// starts with an underscore, which is left to the generated code.
 pub fn for_python<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {

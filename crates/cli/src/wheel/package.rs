@@ -1,5 +1,6 @@
 //! The files of a wheel's package.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{MAIN_SEPARATOR, Path};
 
@@ -7,10 +8,10 @@ use anyhow::Context;
 use sha2::{Digest, Sha256};
 use tch_xpu_abi::library::{Container, LibraryFile};
 
-use super::archive::Files;
+use super::archive::{Files, Package};
 use super::names::{self, literal};
 use super::runtime::Extension;
-use super::{Builder, Project, Tree, function};
+use super::{Builder, Project, Tree, function, imports};
 
 /// What the package offers beside its functions.
 const EXPORTS: [&str; 8] = [
@@ -34,7 +35,7 @@ pub fn files(
     }: &Builder<'_>,
     extensions: &[Extension<'_>],
     library: &LibraryFile<'_>,
-) -> anyhow::Result<Files> {
+) -> anyhow::Result<Package> {
     let (module, outer) = (&project.module, &library.images[0]);
     let file = match outer.container {
         Container::Pe => format!("{module}_kernels.dll"),
@@ -52,9 +53,12 @@ pub fn files(
     let private = python.chain(extensions.iter().map(|(name, image)| (*name, image.bytes)));
     files.extend(private.map(|(name, bytes)| (format!("_tch_xpu/{name}"), bytes.to_vec())));
 
+    let mut programs = BTreeSet::new();
     if let Some(folder) = &project.settings.python {
         let own = read_folder(tree, folder.as_ref());
         let own = own.map_err(|error| project.source.at(folder, format!("{error:#}")))?;
+        programs.extend(own.programs.iter().map(|name| format!("{module}/{name}")));
+        let own = own.files;
         if own.contains_key(&format!("{module}/__init__.py")) && !own.contains_key("__init__.py") {
             let inner = folder.as_ref().join(module);
             let message = format!(
@@ -72,10 +76,16 @@ pub fn files(
     }
     let init = "from ._kernels import *\nfrom ._kernels import __all__ as __all__\n";
     files.entry("__init__.py".to_owned()).or_insert(init.into());
-    let files = files.into_iter();
-    Ok(files
-        .map(|(name, bytes)| (format!("{module}/{name}"), bytes))
-        .collect())
+    if let Some(folder) = &project.settings.python {
+        imports::check(project, folder.as_ref(), &files)?;
+    }
+    let files = files
+        .into_iter()
+        .map(|(name, bytes)| (format!("{module}/{name}"), bytes));
+    Ok(Package {
+        files: files.collect(),
+        programs,
+    })
 }
 
 /// `_kernels.py`
@@ -95,6 +105,7 @@ from pathlib import Path as _Path
 
 import torch
 
+from ._tch_xpu import copies as _copies
 from ._tch_xpu import loader as _loader
 from ._tch_xpu import ops as _ops
 from ._tch_xpu.errors import {errors}
@@ -115,14 +126,26 @@ _build = "{build:x}"
 }
 
 /// What may be published of `folder`, by relative path.
-fn read_folder(tree: &Tree, folder: &Path) -> anyhow::Result<Files> {
-    let (place, mut files) = (tree.resolve(folder)?, Files::new());
+fn read_folder(tree: &Tree, folder: &Path) -> anyhow::Result<Package> {
+    let (place, mut files, mut programs) = (tree.resolve(folder)?, Files::new(), BTreeSet::new());
     for name in tree.files(folder)? {
         let path = place.join(&name);
         let name =
             (name.to_str()).with_context(|| format!("the name {} is not UTF-8", path.display()))?;
+        let name = name.replace(MAIN_SEPARATOR, "/");
         let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        files.insert(name.replace(MAIN_SEPARATOR, "/"), bytes);
+        programs.extend(may_run(&fs::metadata(&path)?).then(|| name.clone()));
+        files.insert(name, bytes);
     }
-    Ok(files)
+    Ok(Package { files, programs })
+}
+
+#[cfg(unix)]
+fn may_run(file: &fs::Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::mode(file) & 0o100 != 0
+}
+
+#[cfg(not(unix))]
+fn may_run(_: &fs::Metadata) -> bool {
+    false
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use tch_xpu_abi::gpu::Feature;
 use tch_xpu_abi::library::Image;
@@ -12,9 +13,10 @@ use tch_xpu_abi::signature::Signature;
 use tch_xpu_build::{Grf, Kernels};
 use toml::{Spanned, Value};
 
+use super::metadata::{self, Metadata};
 use super::source::Source;
 use super::tree::{Tree, stays_inside};
-use super::{metadata, names, requirement, variants};
+use super::{names, requirement, variants};
 
 /// The newest format of `[tool.tch-xpu]`. Every release reads all earlier ones.
 const FORMAT: i64 = 1;
@@ -50,6 +52,9 @@ pub struct Project {
 pub struct Settings {
     #[serde(rename = "format")]
     _format: Option<i64>,
+    /// The metadata reads it, beside its like of other backends.
+    #[serde(rename = "version-file")]
+    _version_file: Option<String>,
     sources: Vec<Spanned<PathBuf>>,
     #[serde(default)]
     signatures: Vec<Spanned<String>>,
@@ -163,7 +168,10 @@ impl Project {
         }
         settings.variants.validate(&source)?;
         let distribution = about.distribution(&source)?;
-        let module = (settings.module.as_ref()).map_or(distribution, |name| name.as_ref().clone());
+        let named = settings.module.as_ref().map(|name| name.as_ref().as_str());
+        let module = named
+            .or(about.import_name())
+            .map_or(distribution, str::to_owned);
         if !names::is_module(&module) {
             let message =
                 format!("`{module}` cannot name the package; set `module` to a free identifier");
@@ -181,7 +189,11 @@ impl Project {
     }
 
     /// The files of a source archive, by their paths in the project.
-    pub fn archive_files(&self, tree: &Tree) -> anyhow::Result<BTreeSet<PathBuf>> {
+    pub fn archive_files(
+        &self,
+        tree: &Tree,
+        metadata: &Metadata,
+    ) -> anyhow::Result<BTreeSet<PathBuf>> {
         for written in &self.build_requires {
             requirement::refuse_secret(written, &self.source)?;
         }
@@ -195,7 +207,7 @@ impl Project {
         } = &self.settings;
         let named = sources.iter().chain(includes).chain(python).cloned();
         for path in named
-            .chain(self.about.files())
+            .chain(metadata.inputs.clone())
             .filter(|path| path.as_ref().is_relative())
         {
             let lacks = "a source archive would lack this, and so could not be built\n  fix: move it \
@@ -260,11 +272,7 @@ impl Project {
     pub fn signatures(&self, library: &Image<'_>) -> anyhow::Result<Vec<Signature>> {
         let manifest = Manifest::of(library)?;
         let mut all = manifest.kernels().to_vec();
-        let exports = library.exports.iter().map(String::as_str);
-        let plain =
-            exports.filter(|name| !name.starts_with(['_', '?']) && !name.starts_with("tch_xpu_"));
-        let plain = plain.collect::<Vec<_>>().join(", ");
-        let plain = if plain.is_empty() { "none" } else { &plain };
+        let plain = library.dispatchers().join(", ");
         for (offset, signature) in &self.declared {
             let name = signature.name();
             if !library.exports.iter().any(|export| export == name) {

@@ -1,12 +1,15 @@
 //! Finds `tch_xpu/_runtime`: the prebuilt extensions and their Python, which each wheel gets a copy of.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
+use itertools::Itertools;
 use tch_xpu_abi::library::{Image, LibraryFile};
+use tch_xpu_build::toolchain::Compiler;
 
 use super::archive::Files;
 
@@ -20,6 +23,8 @@ const FIRST_TORCH: [(u32, &str); 1] = [(9, "2.13")];
 pub struct Runtime {
     /// The Python files, by their paths in `_runtime`.
     pub files: Files,
+    /// Ours, and those of the crates in the extension.
+    pub licenses: Vec<u8>,
     /// One for each SYCL runtime that the package was built for.
     extensions: Files,
     package: PathBuf,
@@ -38,7 +43,7 @@ impl Runtime {
         let unusable = |why: &str| format!("{} {why}\n  fix: {INSTALL}", package.display());
         let files = files_in(&package.join("_runtime")).ok();
         let files = files.with_context(|| unusable("is not the package tch_xpu"))?;
-        let (extensions, files): (Files, Files) = files
+        let (extensions, mut files): (Files, Files) = files
             .into_iter()
             .partition(|(name, _)| name.ends_with(".so") || name.ends_with(".pyd"));
         ensure!(!extensions.is_empty(), unusable("has no built extension"));
@@ -53,7 +58,9 @@ impl Runtime {
                 "is not tch_xpu {version}, the version of this command"
             ))
         );
+        let licenses = files.remove("LICENSES.txt");
         Ok(Self {
+            licenses: licenses.with_context(|| unusable("has no LICENSES.txt"))?,
             files,
             extensions,
             package,
@@ -125,10 +132,34 @@ pub fn torch_requirement(kernels: &LibraryFile<'_>) -> Option<String> {
     (!bounds.is_empty()).then(|| format!("torch{}", bounds.join(",")))
 }
 
+/// The terms of the compiler's own code, which is linked into the kernels, by their file names.
+pub fn compiler_licenses() -> anyhow::Result<Files> {
+    let root = Compiler::find()?.root;
+    let folders = ["licensing/compiler", "share/doc/compiler/licensing"].map(|it| root.join(it));
+    let present = folders.iter().filter(|folder| folder.is_dir());
+    Ok(present
+        .map(|folder| files_in(folder))
+        .flatten_ok()
+        .try_collect()?)
+}
+
+/// Runs a script with the user's Python, which gets one more `flag`.
+pub fn python(flag: &str, script: &str, arguments: &[&OsStr]) -> Option<Output> {
+    let named = env::var_os("TCH_XPU_PYTHON").filter(|name| !name.is_empty());
+    let mut programs = named
+        .into_iter()
+        .chain(["python3", "python"].map(Into::into));
+    programs.find_map(|program| {
+        let mut command = Command::new(program);
+        command
+            .args([flag, "-X", "utf8", "-c", script])
+            .args(arguments)
+            .output()
+            .ok()
+    })
+}
+
 fn importable() -> Option<PathBuf> {
     let script = "import json, tch_xpu; print(json.dumps(tch_xpu.__path__[0]))";
-    ["python3", "python"].into_iter().find_map(|python| {
-        let output = Command::new(python).args(["-c", script]).output().ok()?;
-        serde_json::from_slice(&output.stdout).ok()
-    })
+    serde_json::from_slice(&python("-B", script, &[])?.stdout).ok()
 }

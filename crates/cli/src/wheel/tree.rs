@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 
 /// Left out at the top of a project.
 const BUILT: [&str; 4] = ["build", "dist", "target", "PKG-INFO"];
@@ -17,6 +17,8 @@ pub struct Tree {
     root: PathBuf,
     /// Where the results go.
     output: Option<PathBuf>,
+    /// How the names of this project's own archives begin.
+    stem: String,
 }
 
 /// Whether a path stays in the folder that it starts from, if it meets no link.
@@ -26,11 +28,40 @@ pub fn stays_inside(path: &Path) -> bool {
 }
 
 impl Tree {
-    pub fn new(dir: &Path, output: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(dir: &Path, output: Option<&Path>, distribution: &str) -> anyhow::Result<Self> {
         Ok(Self {
             root: real(dir)?,
             output: output.and_then(|folder| folder.canonicalize().ok()),
+            stem: format!("{distribution}-"),
         })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The files that a pattern such as `licenses/**/*.txt` names, by their paths in the project.
+    pub fn matches(&self, pattern: &str) -> anyhow::Result<Vec<PathBuf>> {
+        if self.root.join(pattern).is_file() {
+            return Ok(vec![pattern.into()]);
+        }
+        let root = glob::Pattern::escape(&self.root.to_string_lossy());
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            ..glob::MatchOptions::new()
+        };
+        // To the library, `**` alone is the folders.
+        let rest = if pattern.ends_with("**") { "/*" } else { "" };
+        let found = glob::glob_with(&format!("{root}/{pattern}{rest}"), options);
+        let found = found.map_err(|error| anyhow!("{pattern} is no pattern: {}", error.msg))?;
+        let is_own = |path: &PathBuf| {
+            let mut inside = path.ancestors().take_while(|above| *above != self.root);
+            path.is_file() && !inside.any(|above| self.is_made(above))
+        };
+        let files = found.flatten().filter(is_own);
+        files
+            .map(|path| Ok(path.strip_prefix(&self.root)?.to_owned()))
+            .collect()
     }
 
     /// Where a path of the settings leads. It may leave the project only if it says so itself.
@@ -82,7 +113,13 @@ impl Tree {
 
     /// Whether a tool made it.
     fn is_made(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let ends = |end: &&str| name.ends_with(end);
         BUILT.iter().any(|name| path == self.root.join(name))
+            || (name.starts_with(&self.stem)
+                && [".whl", ".tar.gz", "-variants.json"].iter().any(ends))
+            || name.ends_with(".egg-info")
+            || path.ends_with("compile_commands.json")
             || path.ends_with("__pycache__")
             || path.join("pyvenv.cfg").exists()
             || self.output.as_deref() == Some(path)

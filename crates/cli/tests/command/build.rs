@@ -1,6 +1,5 @@
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::Stdio;
 
 use tch_xpu_abi::library::{ImageKind, LibraryFile, Want};
@@ -70,7 +69,7 @@ fn a_header_of_any_pass_rebuilds_only_what_includes_it() {
         "a.cpp",
         "#ifdef __SYCL_DEVICE_ONLY__\n#include \"device.h\"\n#else\n#include \"host.h\"\n#endif",
     );
-    write("b.cpp", "int b;");
+    write("b.cpp", "extern \"C\" void b() {}");
     write("device.h", "");
     write("host.h", "");
     let compiled = || {
@@ -140,7 +139,13 @@ fn a_compile_error_arrives_with_its_line() {
 
 /// The stand-in compiler of tch-xpu-build's tests stalls with its object half written.
 #[test]
-fn a_killed_build_leaves_nothing_that_the_next_one_trusts() {
+fn a_killed_build_leaves_no_compiler_and_nothing_that_the_next_one_trusts() {
+    for signal in ["TERM", "KILL"] {
+        kill_a_build(signal);
+    }
+}
+
+fn kill_a_build(signal: &str) {
     let dir = folder();
     let place = |path: &str| dir.path().join(path);
     let real = Compiler::find().unwrap();
@@ -156,7 +161,7 @@ fn a_killed_build_leaves_nothing_that_the_next_one_trusts() {
     fs::write(place("a.cpp"), "extern \"C\" void whole() {}").unwrap();
     fs::write(
         place("hook"),
-        "truncate -s 100 \"$TMPDIR\"/out/*.o; echo stalled >pipe; sleep 600",
+        "truncate -s 100 \"$TMPDIR\"/out/*.o; exec 9>pipe; echo stalled >&9; sleep 100; echo survived >&9",
     )
     .unwrap();
     exits(0, Command::new("mkfifo").arg(place("pipe")));
@@ -179,21 +184,25 @@ fn a_killed_build_leaves_nothing_that_the_next_one_trusts() {
         .unwrap();
     let mut child = build()
         .env("FAKE_HOOK", "hook")
-        .process_group(0)
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    let (group, mut ended) = (format!("-{}", child.id()), pipe.try_clone().unwrap());
+    let (id, mut ended) = (child.id().to_string(), pipe.try_clone().unwrap());
     let waiter = std::thread::spawn(move || writeln!(ended, "{:?}", child.wait()).unwrap());
-    assert_eq!(
-        BufReader::new(pipe).lines().next().unwrap().unwrap(),
-        "stalled"
-    );
+    let mut reader = BufReader::new(fs::File::open(place("pipe")).unwrap());
+    drop(pipe);
+    assert_eq!(reader.by_ref().lines().next().unwrap().unwrap(), "stalled");
     exits(
         0,
-        Command::new("bash").args(["-c", "kill -KILL -- \"$0\"", &group]),
+        Command::new("bash").args(["-c", "kill -s $0 $1", signal, &id]),
     );
     waiter.join().unwrap();
+    // The pipe ends once the last of the compiler's processes has.
+    assert!(
+        !std::io::read_to_string(reader)
+            .unwrap()
+            .contains("survived")
+    );
     assert!(!place("lib.so").exists());
 
     assert_has(&exits(0, &mut build()).err, &["compiling a.cpp"]);
@@ -221,4 +230,55 @@ fn a_described_kernel_whose_types_contradict_its_signature_does_not_build() {
     let run = exits(1, build.arg(source).args(["--target=cpu", "-o"]).arg(&path));
     assert_has(&run.err, &["`twice`", "In<bf16", "`const f16*` there"]);
     assert!(!path.exists());
+}
+
+#[test]
+fn flags_from_cmake_work_for_every_image() {
+    let Some(_) = ocloc() else { return };
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libforced.so");
+    let mut build = tch_xpu("build");
+    build
+        .args(["tests/kernels/unoptimised.cpp", "-t", "bmg,spirv,cpu", "-o"])
+        .arg(&path);
+    let flags = "-- -fsycl -fvisibility=hidden -include tests/kernels/forced.hpp -L . -l m -O0 -fPIC \
+                 -fsycl-targets=spir64_gen -fsycl-device-code-split=per_kernel -fsycl-max-parallel-link-jobs=2 \
+                 -fno-sycl-instrument-device-code -Xarch_device -DSIDE=1 -Xarch_host -DSIDE=2 -Werror";
+    let run = exits(
+        0,
+        build
+            .args(flags.split_whitespace())
+            .args(["-Xs", "-device bmg"]),
+    );
+    assert!(!run.err.contains("warning: "), "{}", run.err);
+    let bytes = fs::read(path).unwrap();
+    let images = LibraryFile::parse(&bytes).unwrap().images;
+    assert_eq!(images.len(), 2);
+    assert!(images.iter().all(|image| image.dispatchers().eq(["fill"])));
+}
+
+#[test]
+fn a_header_in_utf16_is_named_without_a_crash_dump() {
+    let dir = folder();
+    fs::write(dir.path().join("a.cpp"), "#include \"wide.h\"").unwrap();
+    fs::write(dir.path().join("wide.h"), b"\xff\xfe\n\0").unwrap();
+    let mut build = tch_xpu("build");
+    let run = exits(
+        1,
+        build
+            .current_dir(&dir)
+            .args(["a.cpp", "-t", "spirv", "-o", "lib.so"]),
+    );
+    assert_has(&run.err, &["UTF-16", "wide.h"]);
+    assert!(run.err.len() < 500, "{}", run.err);
+}
+
+#[test]
+fn nothing_is_written_beside_a_device() {
+    let dir = folder();
+    std::os::unix::fs::symlink("/dev/stdout", dir.path().join("out")).unwrap();
+    let mut build = tch_xpu("build");
+    build.args(["tests/kernels/fill.cpp", "-t", "spirv", "-DVALUE=7", "-o"]);
+    let output = build.arg(dir.path().join("out")).output().unwrap();
+    LibraryFile::parse(&output.stdout).unwrap();
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
 }

@@ -126,6 +126,58 @@ fn it_prints_the_assembly_it_counted() {
 }
 
 #[test]
+fn only_the_kernels_that_match_are_disassembled() {
+    let Some((path, _)) = figures() else { return };
+    let dir = folder();
+    let (counting, log) = (dir.path().join("ocloc"), dir.path().join("log"));
+    let script = "#!/bin/sh\n[ \"$1\" != disasm ] || echo >>\"$LOG\"\nexec \"$REAL\" \"$@\"";
+    std::fs::write(dir.path().join("script"), script).unwrap();
+    // A file that this process has written could still be open in a fork, and so be busy.
+    exits(
+        0,
+        Command::new("install")
+            .arg(dir.path().join("script"))
+            .arg(&counting),
+    );
+    let runs = |code, arguments: &[&str]| {
+        std::fs::write(&log, "").unwrap();
+        let mut command = tch_xpu("inspect");
+        command.env("TCH_XPU_OCLOC", &counting).env("LOG", &log);
+        exits(
+            code,
+            command
+                .env("REAL", ocloc().unwrap().path)
+                .arg(path)
+                .args(arguments),
+        );
+        std::fs::read(&log).unwrap().len()
+    };
+    assert_eq!(runs(1, &["-k", "Absent"]), 0);
+    assert_eq!(runs(0, &["-k", "TwoProducts"]), 2);
+    assert_eq!(runs(0, &["-k", "TwoProducts", "-t", "bmg"]), 1);
+}
+
+#[test]
+fn a_long_template_name_fits_a_line_and_stays_distinct() {
+    use tch_xpu_abi::symbol::short_name;
+    let tile = |rows| {
+        format!(
+            "cute::Tile<cute::tuple<{}>>",
+            vec![format!("cute::C<{rows}>"); 40].join(", ")
+        )
+    };
+    let [one, other] =
+        [8, 16].map(|rows| short_name(&format!("my::Gemm<{}, my::Policy, 2>", tile(rows))));
+    let (name, digest) = one.split_once(" #").unwrap();
+    assert_eq!(
+        (name, digest.len()),
+        ("my::Gemm<Tile<tuple<…>>, Policy, 2>", 8)
+    );
+    assert!(other.starts_with(name) && other != one);
+    assert_eq!(short_name("my::Gemm<cute::C<8>>"), "my::Gemm<cute::C<8>>");
+}
+
+#[test]
 fn without_ocloc_it_says_what_is_missing() {
     let Some((path, _)) = figures() else { return };
     let report = exits(

@@ -85,3 +85,41 @@ fn refusals_touch_nothing() {
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(dir.path().join("mine")).unwrap(), "kept");
 }
+
+#[test]
+fn an_installed_command_depends_on_the_commit_that_it_came_from() {
+    const URL: &str = "ssh://git@example.invalid/tch-xpu.git";
+    let version = env!("CARGO_PKG_VERSION");
+    let of_pip =
+        serde_json::json!({ "url": URL, "vcs_info": { "vcs": "git", "commit_id": "abc123" } });
+    let key = format!("tch-xpu-cli {version} (git+{URL}?branch=main#abc123)");
+    for (bin, record, contents) in [
+        (
+            "tch_xpu/bin",
+            format!("tch_xpu-{version}.dist-info/direct_url.json"),
+            of_pip,
+        ),
+        (
+            "bin",
+            ".crates2.json".into(),
+            serde_json::json!({ "installs": { key: {} } }),
+        ),
+    ] {
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let [program, record] = [&format!("{bin}/tch-xpu"), &record].map(|it| dir.path().join(it));
+        [&program, &record]
+            .iter()
+            .for_each(|it| fs::create_dir_all(it.parent().unwrap()).unwrap());
+        fs::hard_link(env!("CARGO_BIN_EXE_tch-xpu"), &program).unwrap();
+        fs::write(record, contents.to_string()).unwrap();
+        let new = dir.path().join("mine");
+        exits(0, Command::new(program).arg("new").arg(&new));
+        let ours = &manifest(&new)["build-dependencies"]["tch-xpu-build"];
+        assert_eq!(
+            [&ours["git"], &ours["rev"]].map(|it| it.as_str().unwrap()),
+            [URL, "abc123"]
+        );
+        let python = fs::read_to_string(new.join("pyproject.toml")).unwrap();
+        assert_has(&python, &[&format!("tch-xpu @ git+{URL}@abc123")]);
+    }
+}

@@ -92,29 +92,43 @@ template <class T> struct Argument {
 /// that is small beside the mean loses nothing in float.
 struct Variance {
   using Value = float;
+  /// Of the elements times `scale`: a power of two that keeps the square of any gap beside the
+  /// largest of them inside a float's range.
   struct State {
-    float count, pivot, mean, variance;
+    float count, scale, pivot, mean, variance;
+
+    TCH_XPU_OPS_INLINE State scaled_to(float coarser) const {
+      const float by = coarser / scale;
+      return {count, coarser, pivot * by, mean * by, variance * by * by};
+    }
   };
   /// Corrects for the degrees of freedom.
   float factor;
   bool takes_root;
 
-  TCH_XPU_OPS_INLINE State identity() const { return {}; }
+  TCH_XPU_OPS_INLINE State identity() const { return {0, 1}; }
   TCH_XPU_OPS_INLINE State lift(float element, int64_t) const {
-    const float zero_or_nan = element - element;
-    return {1, element, zero_or_nan, zero_or_nan};
+    const float zero_or_nan = element - element, size = sycl::fabs(element);
+    const float scale = size > 0x1p50f ? 0x1p-70f : size < 0x1p-20f ? 0x1p82f : 1;
+    return {1, scale, element * scale, zero_or_nan, zero_or_nan};
   }
   TCH_XPU_OPS_INLINE State combine(State a, State b) const {
     if (a.count == 0 || b.count == 0)
       return a.count == 0 ? b : a;
+    if (a.scale < b.scale)
+      b = b.scaled_to(a.scale);
+    else if (b.scale < a.scale)
+      a = a.scaled_to(b.scale);
     const float count = a.count + b.count, each = 1 / count;
     const float of_a = a.count * each, of_b = b.count * each;
     const float gap = (b.pivot - a.pivot) + (b.mean - a.mean);
-    return {count, a.pivot, a.mean + gap * of_b,
+    return {count, a.scale, a.pivot, a.mean + gap * of_b,
             a.variance * of_a + b.variance * of_b + (gap * of_a) * (gap * of_b)};
   }
   TCH_XPU_OPS_INLINE float finish(State state, int64_t) const {
-    return takes_root ? sycl::sqrt(state.variance * factor) : state.variance * factor;
+    const float unit = 1 / state.scale;
+    return takes_root ? sycl::sqrt(state.variance) * sycl::sqrt(factor) * unit
+                      : state.variance * factor * unit * unit;
   }
 };
 

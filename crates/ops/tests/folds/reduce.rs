@@ -297,6 +297,28 @@ fn a_small_variance_survives_a_large_mean() {
 }
 
 #[test]
+fn a_spread_of_any_size_has_its_std() {
+    let unit = values(Kind::Float, 3000, Tame, 6).to_kind(DOUBLE);
+    let unit = &unit / unit.abs().max();
+    for exponent in (-120..=127).step_by(13) {
+        let wide = &unit * 2_f64.powi(exponent) * 1.99;
+        for x in [wide.relu(), &wide / 1000 + 2_f64.powi(exponent), wide] {
+            let (x, what) = (x.to_kind(Kind::Float), format!("near 2^{exponent}"));
+            let (ours, exact) = (upload(&x), x.to_kind(DOUBLE));
+            let found = [ops::std(&ours, true), ops::var(&ours, true)];
+            for (found, exact) in found.into_iter().zip([exact.std(true), exact.var(true)]) {
+                let (found, wanted) = (reals(&found.unwrap())[0], exact.double_value(&[]));
+                let is_near = (found - wanted).abs() <= wanted * 32.0 * EPSILON + 1e-44;
+                assert!(
+                    is_near || found == f64::from(wanted as f32),
+                    "{what}: {found}, {wanted}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn more_dims_than_a_kernel_takes() {
     let spec = many_dims(Kind::Int);
     for dims in [&[4][..], &[0, 2, 4, 6, 8, 10], &[]] {

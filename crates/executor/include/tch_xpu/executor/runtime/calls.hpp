@@ -14,12 +14,19 @@ namespace tch_xpu::executor {
 
 class Call {
 public:
-  /// What the dispatcher's caller says, in this order.
-  enum Step { begins, may_stray, has_returned, queue_is_idle };
+  /// What the dispatcher's caller says. The first four come in this order. `will_tell` may come
+  /// before them, `stop` at any time and from anywhere, and `resume` after a `stop`.
+  enum Step { begins, may_stray, has_returned, queue_is_idle, will_tell, stop, resume };
+
+  static inline thread_local bool is_followed = false;
+  /// What the call runs before its first kernel. It comes with `will_tell`.
+  static inline thread_local void (*listener)() = nullptr;
 
   /// Returns whether kernels are still to run.
   static bool step(Step step) {
     is_followed = step == begins;
+    if (!is_followed)
+      listener = nullptr;
     const std::shared_ptr<Call> call = step == queue_is_idle ? std::exchange(open, nullptr) : open;
     if (!call)
       return false;
@@ -39,6 +46,8 @@ public:
   static std::shared_ptr<Call> add_kernel() {
     if (!is_followed)
       return nullptr;
+    if (listener)
+      std::exchange(listener, nullptr)();
     if (!open)
       open = std::make_shared<Call>();
     const std::lock_guard lock(open->mutex);
@@ -74,7 +83,6 @@ public:
 
 private:
   static constexpr std::chrono::milliseconds hold{20}, patience{1000};
-  static inline thread_local bool is_followed = false;
   static inline thread_local std::shared_ptr<Call> open;
 
   std::mutex mutex;

@@ -9,6 +9,8 @@
 /// Saves the registers that a callee must keep on the current stack, stores its top in `*save`,
 /// and returns on the stack `resume`. glibc's `swapcontext` would add a system call to each switch.
 extern "C" __attribute__((visibility("hidden"))) void tch_xpu_switch(void** save, void* resume);
+/// Its second half, for a signal handler that has set the stack pointer itself.
+extern "C" __attribute__((visibility("hidden"))) void tch_xpu_resume();
 asm(R"(
   .pushsection .text
   .type tch_xpu_switch, @function
@@ -18,6 +20,7 @@ tch_xpu_switch:
   .endr
   movq %rsp, (%rdi)
   movq %rsi, %rsp
+tch_xpu_resume:
   .irp register, r15, r14, r13, r12, rbx, rbp
   popq %\register
   .endr
@@ -63,12 +66,13 @@ public:
 
   /// The `index`th stack of a thread.
   explicit Stack(size_t index) : memory(bytes), stagger(index % 64 * 192 % 4096) {
-    // A guard page costs two of a process's 65,530 mappings, so only the stacks that ESIMD's
-    // groups can reach have one. A huge page would turn a few kilobytes into megabytes.
+    // A huge page would turn a few kilobytes into megabytes.
     madvise(memory.start, bytes, MADV_NOHUGEPAGE);
-    if (index < 64)
-      mprotect(memory.start, 4096, PROT_NONE);
   }
+
+  /// Tells kernel code where the stack ends. Each of its functions compares with this word of the
+  /// thread, by `-fsplit-stack`. Guard pages would cost two each of a process's 65,530 mappings.
+  void set_limit() const { asm volatile("movq %0, %%fs:0x70" : : "r"(memory.start + reserve)); }
 
   /// Makes the next switch to this stack call `function`, which must not return.
   void start_with(void (*function)()) {
@@ -88,6 +92,9 @@ public:
   void* top = nullptr;
 
 private:
+  /// For the runtime, the C library and signal handlers.
+  static constexpr size_t reserve = 64 << 10;
+
   Mapping memory;
   size_t stagger;
 };

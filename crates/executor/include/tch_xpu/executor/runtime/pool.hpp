@@ -13,10 +13,14 @@ namespace tch_xpu::executor {
 
 class Pool {
 public:
-  /// Never destroyed: a kernel may still be running when the process exits.
-  static Pool& instance() {
-    static Pool& pool = *new Pool;
-    return pool;
+  /// Its threads never end, so it must never be destroyed.
+  Pool() {
+    try {
+      for (const size_t wanted = wanted_threads(); helpers + 1 < wanted; helpers++)
+        std::thread([this] { help(); }).detach();
+    } catch (const std::system_error&) {
+      // Kernels run on however many threads the system allowed.
+    }
   }
 
   size_t threads() const { return helpers + 1; }
@@ -43,15 +47,6 @@ public:
   }
 
 private:
-  Pool() {
-    try {
-      for (const size_t wanted = wanted_threads(); helpers + 1 < wanted; helpers++)
-        std::thread([this] { help(); }).detach();
-    } catch (const std::system_error&) {
-      // Kernels run on however many threads the system allowed.
-    }
-  }
-
   static size_t wanted_threads() {
     if (const char* text = std::getenv("TCH_XPU_THREADS"); text && std::atoi(text) > 0)
       return std::min(std::atoi(text), CPU_SETSIZE);

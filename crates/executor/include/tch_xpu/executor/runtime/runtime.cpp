@@ -3,7 +3,7 @@
 
 #include <tch_xpu/executor/runtime/barriers.hpp>
 #include <tch_xpu/executor/runtime/calls.hpp>
-#include <tch_xpu/executor/runtime/pool.hpp>
+#include <tch_xpu/executor/runtime/process.hpp>
 
 #ifdef TCH_XPU_CHECKED
 #include <tch_xpu/executor/runtime/check_hooks.hpp>
@@ -34,6 +34,11 @@ bool processor_suffices() {
   throw std::runtime_error("CPU executor: " + reason);
 }
 
+void refuse_if_stopped(bool is_stoppable) {
+  if (is_stoppable && KernelCode::own.is_stopped)
+    refuse(KernelCode::interrupted);
+}
+
 /// While it lasts, this thread rounds to nearest and keeps subnormal numbers, as a GPU does. A
 /// thread starts with the mode of the one that made it.
 struct DefaultArithmetic {
@@ -43,7 +48,7 @@ struct DefaultArithmetic {
 };
 
 Scheduler& bind_thread(const Launch& launch) {
-  thread_local Scheduler scheduler;
+  Scheduler& scheduler = Process::instance().scheduler();
   Scheduler::current = &scheduler;
   scheduler.bind(launch);
   return scheduler;
@@ -115,6 +120,7 @@ void prepare(Launch& launch) {
   grid.group_size = static_cast<uint32_t>(group_size);
   if constexpr (checked)
     launch.session = Session::of_thread();
+  refuse_if_stopped(Call::is_followed);
   launch.call = Call::add_kernel();
 }
 
@@ -123,6 +129,9 @@ void run(const Launch& launch) {
   const size_t groups = launch.grid.groups[0] * launch.grid.groups[1] * launch.grid.groups[2];
   if (groups == 0)
     return;
+  refuse_if_stopped(launch.call != nullptr);
+  Process& process = Process::instance();
+  process.catch_traps();
   if constexpr (checked) {
     // One thread, and groups in order: the same fault is found every time.
     const DefaultArithmetic arithmetic;
@@ -130,7 +139,7 @@ void run(const Launch& launch) {
     if (const auto failure = launch.session->run(scheduler, launch, groups); !failure.empty())
       refuse(failure);
   } else {
-    Pool& pool = Pool::instance();
+    Pool& pool = process.pool();
     Sharing sharing(launch, groups, pool.threads());
     if (sharing.is_worthwhile())
       pool.share([&] { sharing.work(); });
@@ -162,14 +171,40 @@ extern "C" {
   tch_xpu::executor::fail("a scalar integer division by zero");
 }
 
+/// A function's prologue calls it, before the stack is aligned.
+[[noreturn]] TCH_XPU_RUNTIME __attribute__((force_align_arg_pointer)) void tch_xpu_stack_trap() {
+  tch_xpu::executor::fail("a work-item needs more than 1.9 MiB of private memory");
+}
+
+[[noreturn]] TCH_XPU_RUNTIME void tch_xpu_abort() { tch_xpu::executor::fail("a call of abort"); }
+
 [[noreturn]] TCH_XPU_RUNTIME void tch_xpu_assert_fail(const char* condition, const char* file,
                                                       unsigned line, const char*) {
   tch_xpu::executor::Scheduler::current->abandon(std::string(file) + ":" + std::to_string(line) +
                                                  ": assertion failed: " + condition);
 }
+
+[[noreturn]] TCH_XPU_RUNTIME void tch_xpu_library_assert_fail(const char* file, int line,
+                                                              const char*, const char* condition) {
+  tch_xpu_assert_fail(condition ? condition : "", file ? file : "", line, nullptr);
+}
 }
 
-extern "C" __attribute__((visibility("default"))) bool tch_xpu_call_v1(int step) noexcept {
-  using tch_xpu::executor::Call;
-  return Call::step(static_cast<Call::Step>(step));
+extern "C" __attribute__((visibility("default"))) bool
+tch_xpu_call_v1(int step, void (*listener)()) noexcept {
+  using namespace tch_xpu::executor;
+  switch (step) {
+  case Call::will_tell:
+    Call::listener = listener;
+    return false;
+  case Call::stop:
+    if (TCH_XPU_PROCESS)
+      Process::instance().catch_traps();
+    KernelCode::own.stop();
+    return false;
+  case Call::resume:
+    return KernelCode::own.is_stopped = false;
+  default:
+    return Call::step(static_cast<Call::Step>(step));
+  }
 }

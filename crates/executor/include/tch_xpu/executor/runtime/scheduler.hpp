@@ -3,9 +3,13 @@
 
 #include <tch_xpu/executor/launch.hpp>
 #include <tch_xpu/executor/runtime/fiber.hpp>
+#include <tch_xpu/executor/runtime/kernel_code.hpp>
 
+#include <cstdio>
 #include <cstring>
+#include <optional>
 #include <string>
+#include <ucontext.h>
 #include <utility>
 
 namespace tch_xpu::executor {
@@ -47,6 +51,20 @@ struct Barrier {
   FiberQueue waiting;
 };
 
+/// A failure as a signal handler notes it, without allocating.
+struct Trap {
+  const char* reason = nullptr;
+  std::optional<const void*> address;
+
+  std::string text() const {
+    char place[32] = "";
+    if (address)
+      std::snprintf(place, sizeof place, " (0x%zx)", reinterpret_cast<size_t>(*address));
+    return reason + std::string(place);
+  }
+};
+
+/// All images of a process share a thread's scheduler, so its layout is the same in checked mode.
 class Scheduler : public Worker {
 public:
   /// Mapped on both sides of the SLM's window, for blocks that start inside it.
@@ -63,6 +81,8 @@ public:
   void bind(const Launch& launch) {
     grid = launch.grid;
     entry = launch.entry;
+    code = &KernelCode::own;
+    is_stoppable = launch.call != nullptr;
     functor = launch.functor;
     slm_reserved = 0;
     failure.clear();
@@ -89,7 +109,11 @@ public:
       // Checked mode must see every group begin and end.
       scheduled = checked && grid.has_groups;
       begin_group();
+      is_on_fiber = true;
       switch_from(&thread_top);
+      is_on_fiber = false;
+      if (trap.reason)
+        failure = std::exchange(trap, {}).text();
       if (live != 0 && failure.empty())
         failure = std::to_string(live) + " work-item(s) of group " + std::to_string(group_linear) +
                   " wait at a barrier that the others never reach";
@@ -115,6 +139,13 @@ public:
     void* unused;
     tch_xpu_switch(&unused, thread_top);
     __builtin_unreachable();
+  }
+
+  /// The same from a signal handler, whose return then leaves the launch.
+  void abandon_from(mcontext_t& interrupted, Trap cause) {
+    trap = cause;
+    interrupted.gregs[REG_RSP] = reinterpret_cast<greg_t>(thread_top);
+    interrupted.gregs[REG_RIP] = reinterpret_cast<greg_t>(tch_xpu_resume);
   }
 
   void* variable(const void* key, size_t bytes, size_t alignment) {
@@ -155,6 +186,10 @@ public:
   size_t variables_start = max_slm_bytes;
   uint32_t polls = 0;
   std::string failure;
+  /// For signal handlers: whether the thread is running a work-item, and whose.
+  volatile bool is_on_fiber = false;
+  bool is_stoppable = false;
+  KernelCode* code = nullptr;
 
 private:
   void begin_group();
@@ -203,6 +238,7 @@ private:
       if (save == &running->stack.top)
         return;
     }
+    running->stack.set_limit();
     tch_xpu_switch(save, running->stack.top);
   }
 
@@ -233,6 +269,7 @@ private:
   std::vector<std::unique_ptr<Fiber>> fibers = first_fiber();
   uint32_t started = 0, live = 0;
   void* thread_top = nullptr;
+  Trap trap;
 
   static std::vector<std::unique_ptr<Fiber>> first_fiber() {
     std::vector<std::unique_ptr<Fiber>> one;

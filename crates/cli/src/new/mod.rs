@@ -1,43 +1,42 @@
 //! `tch-xpu new`
 
+mod origin;
+
 use std::fs;
 use std::io::Write;
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use pep508_rs::PackageName;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tch_xpu_build::toolchain::{Libtorch, Tch};
+
+use origin::Origin;
 
 /// The new crate's files. `@key@` stands for a value of [`fill`].
 const TEMPLATE: &[(&str, &str)] = &[
-    (".clangd", include_str!("../template/clangd")),
-    (".gitignore", include_str!("../template/gitignore")),
-    ("Cargo.toml", include_str!("../template/Cargo.toml.in")),
-    ("README.md", include_str!("../template/README.md")),
+    (".clangd", include_str!("../../template/clangd")),
+    (".gitignore", include_str!("../../template/gitignore")),
+    ("Cargo.toml", include_str!("../../template/Cargo.toml.in")),
+    ("README.md", include_str!("../../template/README.md")),
     (
         "benches/scale.rs",
-        include_str!("../template/benches/scale.rs.in"),
+        include_str!("../../template/benches/scale.rs.in"),
     ),
-    ("build.rs", include_str!("../template/build.rs.in")),
+    ("build.rs", include_str!("../../template/build.rs.in")),
     (
         "kernels/scale.cpp",
-        include_str!("../template/kernels/scale.cpp.in"),
+        include_str!("../../template/kernels/scale.cpp.in"),
     ),
     (
         "pyproject.toml",
-        include_str!("../template/pyproject.toml.in"),
+        include_str!("../../template/pyproject.toml.in"),
     ),
-    ("src/lib.rs", include_str!("../template/src/lib.rs.in")),
+    ("src/lib.rs", include_str!("../../template/src/lib.rs.in")),
     (
         "tests/scale.rs",
-        include_str!("../template/tests/scale.rs.in"),
+        include_str!("../../template/tests/scale.rs.in"),
     ),
 ];
-
-/// What would end the URL of a requirement, and what a URL's path must also escape.
-const NOT_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b';');
-const NOT_IN_PATH: &AsciiSet = &NOT_IN_URL.add(b'%').add(b'#').add(b'?');
 
 /// The PyTorch that tch-xpu is tested with.
 const DEFAULT_TORCH: &str = "2.10.0";
@@ -51,8 +50,8 @@ const RESERVED: &str = "abstract alloc as async await become box break build con
 
 /// Create a crate with an ESIMD kernel, its test, its benchmark and the settings of its wheel
 ///
-/// The crate depends on the tch-xpu checkout that this command was built from, unless --path,
-/// --git or --version names another source.
+/// The crate depends on the checkout or git commit that this command was installed from, unless
+/// --path, --git or --version names another source.
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder that is empty or does not exist
@@ -80,7 +79,10 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         args.dir.display()
     );
     let name = crate_name(&dir, args.name.as_deref())?;
-    let [library, build, requirement] = dependencies(&args)?;
+    let given = (args.git.map(|url| Origin::Git { url, commit: None }))
+        .or(args.version.map(Origin::Registry))
+        .or(args.path.map(Origin::Checkout));
+    let [library, build, requirement] = given.unwrap_or_else(Origin::own).dependencies()?;
     let (tch, warnings) = choose_tch();
     let project = name.trim_end_matches(['-', '_']);
     let package: PackageName = project.parse()?;
@@ -166,47 +168,6 @@ fn name_for(folder: &str) -> String {
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join("-")
-}
-
-/// Where tch-xpu and tch-xpu-build come from, each as a TOML key and value, and then pip's
-/// requirement for tch_xpu as a TOML string.
-fn dependencies(args: &Args) -> anyhow::Result<[String; 3]> {
-    // A JSON string is a TOML string too.
-    let string = |value: &str| serde_json::json!(value).to_string();
-    let entry = |key: &str, value: &str| format!("{key} = {}", string(value));
-    if let Some(url) = &args.git {
-        let requirement = format!("tch-xpu @ git+{}", utf8_percent_encode(url, NOT_IN_URL));
-        return Ok([entry("git", url), entry("git", url), string(&requirement)]);
-    }
-    if let Some(version) = &args.version {
-        // Cargo's other forms of a range are not pip's.
-        let requirement = match version.split('.').all(|part| part.parse::<u32>().is_ok()) {
-            true => format!("tch-xpu=={version}.*"),
-            false => "tch-xpu".to_owned(),
-        };
-        let entry = entry("version", version);
-        return Ok([entry.clone(), entry, string(&requirement)]);
-    }
-    let own = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .ancestors()
-        .nth(2)
-        .unwrap_or(Path::new("."));
-    let checkout = std::path::absolute(args.path.as_deref().unwrap_or(own))?;
-    let build = checkout.join("crates").join("builder");
-    ensure!(
-        checkout.join("Cargo.toml").is_file() && build.join("Cargo.toml").is_file(),
-        "{} is not a checkout of tch-xpu; say where tch-xpu is with --path, --git or --version",
-        checkout.display(),
-    );
-    let path = |dir: &Path| {
-        dir.to_str()
-            .map(|dir| entry("path", dir))
-            .context("cargo needs the checkout's path to be UTF-8")
-    };
-    let slashed = checkout.to_string_lossy().replace(MAIN_SEPARATOR, "/");
-    let url = utf8_percent_encode(slashed.trim_start_matches('/'), NOT_IN_PATH);
-    let requirement = string(&format!("tch-xpu @ file:///{url}"));
-    Ok([path(&checkout)?, path(&build)?, requirement])
 }
 
 /// Writes the files aside and then moves them in, so that a full disk leaves no half of a crate.

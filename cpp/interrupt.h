@@ -1,0 +1,36 @@
+// Lets Ctrl-C stop a launch on the CPU executor.
+#pragma once
+
+#include <cstddef>
+
+namespace tch_xpu {
+
+// `Call::Step` of the executor's runtime. Images of the first release know the first four, and take
+// no harm from the others outside a call.
+enum class Step { begins, may_stray, has_returned, queue_is_idle, will_tell, stop, resume };
+
+// Tells the image whose `tch_xpu_call_v1` has this address, unless that is 0.
+inline bool tell(std::size_t executor, Step step, void (*listener)() = nullptr) {
+  return executor && reinterpret_cast<bool (*)(Step, void (*)())>(executor)(step, listener);
+}
+
+// Lasts for one launch. If that is the main thread's, so many SIGINTs stop it, unless that is 0.
+// The process's own handler gets each of them too.
+class CtrlC {
+public:
+  explicit CtrlC(unsigned presses);
+  CtrlC(const CtrlC&) = delete;
+  ~CtrlC() { end(); }
+
+  // For a wait before the launch: throws if it is to stop.
+  void poll() const;
+  // The launch is about to call a dispatcher of this image.
+  void guard(std::size_t executor) const;
+  // Its work is done, and the image's kernels may run again.
+  void end();
+
+private:
+  bool is_wanted;
+};
+
+} // namespace tch_xpu

@@ -1,0 +1,4 @@
+// What `-include` puts before unoptimised.cpp.
+#pragma once
+
+#include <sycl/sycl.hpp>
