@@ -47,9 +47,10 @@ fn build() -> Result<(), Box<dyn Error>> {
             println!("cargo:rustc-cfg=libtorch_xpu");
         }
         lib_dirs.push(lib);
-        bridges.push("src/sys/torch.rs");
+        bridges.extend(["src/sys/autograd.rs", "src/sys/torch.rs"]);
         sources.extend([
             "graph",
+            "torch_autograd",
             "torch_backend",
             "torch_filter",
             "torch_graph",

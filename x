@@ -96,6 +96,7 @@ task_pytest() (
   provide_package
   provide_other_stack
   provide_python_tools
+  provide_gdb
   TCH_XPU_TEST_RIG=$rig python -m pytest "$@"
 )
 

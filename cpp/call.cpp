@@ -58,7 +58,7 @@ Status call_function(const Call& call, Word queue) {
   std::size_t ints = 0, floats = 0, slots = 0;
   for (std::size_t index = 0; index < call.count; ++index) {
     const Word word = word_at(call, index, queue);
-    const bool is_float = call.float_mask >> index & 1;
+    const bool is_float = call.float_mask >> index % 64 & 1;
     if (is_float && floats < std::size(f))
       f[floats++] = std::bit_cast<double>(word);
     else if (!is_float && ints < std::size(i))

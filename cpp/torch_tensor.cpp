@@ -33,8 +33,10 @@ const char* first_element(const c10::TensorImpl& impl, bool contiguous, bool wri
   // Asking to write gives a copy-on-write tensor memory of its own.
   const auto* base = static_cast<const char*>(writes ? storage.mutable_data() : storage.data());
   const std::size_t itemsize = impl.itemsize(), offset = impl.storage_offset() * itemsize;
-  const bool fits = !contiguous || offset + impl.numel() * itemsize <= storage.nbytes();
-  return base && fits ? base + offset : nullptr;
+  std::size_t span = contiguous ? impl.numel() : 1;
+  for (std::int64_t dim = 0; !contiguous && dim < impl.dim(); ++dim)
+    span += (impl.size(dim) - 1) * impl.stride(dim);
+  return base && offset + span * itemsize <= storage.nbytes() ? base + offset : nullptr;
 }
 
 } // namespace
@@ -57,6 +59,7 @@ TensorFacts describe(const at::Tensor& tensor, bool writes) noexcept {
     }
     const at::IntArrayRef sizes = impl.sizes();
     facts.sizes = sizes.data();
+    facts.strides = impl.strides().data();
     facts.rank = sizes.size();
     const bool contiguous = impl.is_contiguous();
     facts.flags =

@@ -2,8 +2,9 @@
 
 use std::env;
 use std::error::Error;
+use std::path::PathBuf;
 
-use tch_xpu_build::SyclRuntime;
+use tch_xpu_build::{SyclRuntime, portable};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=cpp");
@@ -27,5 +28,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var_os("CARGO_CFG_WINDOWS").is_some() {
         shim.flag("/EHs");
     }
-    Ok(shim.try_compile("tch_xpu_direct")?)
+    shim.try_compile("tch_xpu_direct")?;
+    if env::var_os("CARGO_CFG_UNIX").is_some() {
+        let source = PathBuf::from(env::var("OUT_DIR")?).join("portable.cpp");
+        std::fs::write(&source, portable::source())?;
+        let objects = cc::Build::new()
+            .cpp(true)
+            .file(source)
+            .try_compile_intermediates()?;
+        let objects = objects.iter().map(|path| path.display().to_string());
+        for argument in objects
+            .chain(portable::link_flags())
+            .chain(["-lstdc++".into(), "-lc".into()])
+        {
+            println!("cargo:rustc-link-arg={argument}");
+        }
+    }
+    Ok(())
 }

@@ -41,3 +41,9 @@ provide_python_tools() {
     die "the tools of the Python tests could not be installed. Run ./x again to retry."
   PATH=$dir/bin:$PATH
 }
+
+provide_gdb() {
+  ! command -v gdb >/dev/null || return 0
+  provide_conda_prefix "$cache/gdb" gdb gdb
+  PATH=$PATH:$cache/gdb/bin
+}

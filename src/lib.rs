@@ -57,14 +57,19 @@ pub use half::{bf16, f16};
 pub use tch;
 pub use tch_xpu_abi::signature::Signature;
 #[cfg(feature = "tch")]
-pub use tch_xpu_macros::kernels;
+pub use tch_xpu_macros::{kernels, structs};
 
 pub use device::{DeviceInfo, Placement, Xpu, XpuKind};
 pub use error::{ArgumentError, Error, LoadError, Result};
 pub use launch::Kernel;
 pub use library::Library;
 #[cfg(feature = "tch")]
-pub use torch::{Arg, Event, Graph, Stream, StreamGuard, XpuTensor, XpuVarStore};
+pub use torch::{
+    Arg, Event, Graph, Stream, StreamGuard, Struct, StructRef, XpuTensor, XpuVarStore,
+};
+#[cfg(feature = "tch")]
+#[doc(hidden)]
+pub use {tch_xpu_abi::layout::digest_with, torch::Field};
 
 /// Checked mode: a launch on the CPU executor fails if its kernels misuse memory.
 ///

@@ -26,7 +26,7 @@ struct {
   // torch's stable C interface.
   Getter<std::int32_t> device_type, device_index, layout, dtype;
   Getter<std::int64_t> rank, storage_size, storage_offset;
-  Getter<const std::int64_t*> sizes;
+  Getter<const std::int64_t*> sizes, strides;
   Getter<bool> is_contiguous, is_defined;
   Getter<std::size_t> const_data, mutable_data;
   std::size_t (*element_size)(std::int32_t dtype);
@@ -66,6 +66,7 @@ bool bind_libtorch() noexcept {
          bind(torch.device_index, "aoti_torch_get_device_index") &&
          bind(torch.layout, "aoti_torch_get_layout") && bind(torch.dtype, "aoti_torch_get_dtype") &&
          bind(torch.rank, "aoti_torch_get_dim") && bind(torch.sizes, "aoti_torch_get_sizes") &&
+         bind(torch.strides, "aoti_torch_get_strides") &&
          bind(torch.storage_size, "aoti_torch_get_storage_size") &&
          bind(torch.storage_offset, "aoti_torch_get_storage_offset") &&
          bind(torch.is_contiguous, "aoti_torch_is_contiguous") &&
@@ -89,7 +90,7 @@ bool bind_libtorch() noexcept {
 #endif
 }
 
-bool describe(std::size_t address, bool writes, Ordinary& facts) noexcept try {
+bool describe(std::size_t address, bool writes, bool strided, Ordinary& facts) noexcept try {
   auto* const tensor = reinterpret_cast<Tensor*>(address);
   std::int32_t device_type, layout;
   facts.device = -1;
@@ -109,7 +110,8 @@ bool describe(std::size_t address, bool writes, Ordinary& facts) noexcept try {
   bool contiguous;
   std::int64_t storage_size, offset;
   if (torch.sizes(tensor, &facts.sizes) || torch.rank(tensor, &facts.rank) ||
-      torch.is_contiguous(tensor, &contiguous) || !contiguous ||
+      (strided ? torch.strides(tensor, &facts.strides)
+               : torch.is_contiguous(tensor, &contiguous) || !contiguous) ||
       torch.dtype(tensor, &facts.dtype) || torch.storage_size(tensor, &storage_size) ||
       torch.storage_offset(tensor, &offset))
     return false;
@@ -119,6 +121,11 @@ bool describe(std::size_t address, bool writes, Ordinary& facts) noexcept try {
   facts.address = 0;
   if (elements == 0)
     return true;
+  if (strided) {
+    elements = 1;
+    for (std::int64_t dimension = 0; dimension < facts.rank; ++dimension)
+      elements += (facts.sizes[dimension] - 1) * facts.strides[dimension];
+  }
   const std::size_t size = torch.element_size(facts.dtype);
   return (offset + elements) * size <= static_cast<std::size_t>(storage_size) &&
          !(writes ? torch.mutable_data : torch.const_data)(tensor, &facts.address) &&

@@ -11,7 +11,7 @@ namespace tch_xpu_python {
 struct Ordinary;
 
 bool bind_libtorch() noexcept;
-bool describe(std::size_t tensor, bool writes, Ordinary& facts) noexcept;
+bool describe(std::size_t tensor, bool writes, bool strided, Ordinary& facts) noexcept;
 bool is_included(const std::array<std::uint16_t, 3>& keys) noexcept;
 bool bump_version(std::size_t tensor) noexcept;
 bool record_stream(std::size_t tensor, std::int32_t device, std::size_t queue) noexcept;

@@ -22,6 +22,8 @@ mod ffi {
         address: usize,
         /// Valid while the tensor lives and keeps its shape.
         sizes: *const i64,
+        /// The same, or null unless they were asked for. It is then contiguous.
+        strides: *const i64,
         rank: i64,
         /// A `c10::ScalarType`.
         dtype: i32,
@@ -34,7 +36,12 @@ mod ffi {
 
         /// Call it once. The others need it to have succeeded, and a live `at::Tensor`.
         unsafe fn bind_libtorch() -> bool;
-        unsafe fn describe(tensor: usize, writes: bool, facts: &mut Ordinary) -> bool;
+        unsafe fn describe(
+            tensor: usize,
+            writes: bool,
+            strided: bool,
+            facts: &mut Ordinary,
+        ) -> bool;
         /// Whether this thread has turned on one of these `c10::DispatchKey`s.
         unsafe fn is_included(keys: &[u16; 3]) -> bool;
         unsafe fn bump_version(tensor: usize) -> bool;
@@ -84,6 +91,7 @@ impl Direct {
         &self,
         object: Borrowed<'a, '_, PyAny>,
         writes: bool,
+        strided: bool,
     ) -> Option<(Handle, TensorInfo<'a>)> {
         let ty = object.get_type_ptr().cast();
         self.types.iter().find(|plain| plain.as_ptr() == ty)?;
@@ -95,20 +103,22 @@ impl Direct {
         let mut facts = ffi::Ordinary {
             address: 0,
             sizes: std::ptr::null(),
+            strides: std::ptr::null(),
             rank: 0,
             dtype: 0,
             device: 0,
         };
         // SAFETY: libtorch is bound, and objects of these types have their tensor at this offset.
-        unsafe { ffi::describe(tensor, writes, &mut facts) }.then_some(())?;
-        let sizes = match facts.rank as usize {
-            0 => &[][..],
-            // SAFETY: the tensor owns these `rank` sizes, and is borrowed for as long as they are.
-            rank => unsafe { std::slice::from_raw_parts(facts.sizes, rank) },
+        unsafe { ffi::describe(tensor, writes, strided, &mut facts) }.then_some(())?;
+        let list = |start: *const i64| match start.is_null() {
+            true => &[][..],
+            // SAFETY: the tensor owns these `rank` numbers, and is borrowed for as long as they are.
+            false => unsafe { std::slice::from_raw_parts(start, facts.rank as usize) },
         };
         let info = TensorInfo {
             address: facts.address,
-            sizes,
+            sizes: list(facts.sizes),
+            strides: list(facts.strides),
             dtype: Ok((*self.dtypes.get(facts.dtype as usize)?)?),
             placement: placement(facts.device),
             flags: TensorFlags::empty(),

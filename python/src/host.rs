@@ -21,7 +21,7 @@ pub struct PythonHost<'a, 'py> {
 pub struct Tensor<'a, 'py> {
     object: Borrowed<'a, 'py, PyAny>,
     handle: Option<Handle>,
-    /// The sizes that `host.py` gave, for as long as the launch needs them.
+    /// The sizes and strides that `host.py` gave, for as long as the launch needs them.
     _sizes: Vec<i64>,
 }
 
@@ -41,19 +41,20 @@ unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
         if object.is_none() {
             return Ok((Value::Absent, None));
         }
-        if !matches!(param.kind, ParamKind::Tensor(_)) {
+        let ParamKind::Tensor(ty) = &param.kind else {
             return Ok((
                 builtin(&object).map_or_else(|| self.scalar(param, &object), Ok)?,
                 None,
             ));
-        }
-        let direct = self.torch.direct.as_ref();
-        let (info, handle, _sizes) = match direct.and_then(|it| it.describe(object, writes)) {
-            Some((handle, info)) => (info, Some(handle), Vec::new()),
-            None => self
-                .ask(param, &object, writes)
-                .map(|(info, sizes)| (info, None, sizes))?,
         };
+        let direct = self.torch.direct.as_ref();
+        let (info, handle, _sizes) =
+            match direct.and_then(|it| it.describe(object, writes, ty.strides.is_some())) {
+                Some((handle, info)) => (info, Some(handle), Vec::new()),
+                None => self
+                    .ask(param, &object, writes)
+                    .map(|(info, sizes)| (info, None, sizes))?,
+            };
         Ok((
             Value::Tensor(info),
             Some(Tensor {
@@ -96,6 +97,19 @@ unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
         Ok(())
     }
 
+    fn with_scratch(
+        &self,
+        xpu: &tch_xpu::Xpu,
+        bytes: usize,
+        launch: impl FnOnce(usize, Option<Self::Tensor>) -> Result<()>,
+    ) -> Result<()> {
+        let scratch = self
+            .module
+            .call_method1("scratch", (xpu.placement().to_string(), bytes))?;
+        let (_tensor, address): (Bound<'_, PyAny>, usize) = scratch.extract()?;
+        launch(address, None)
+    }
+
     /// A handler of the program's own may want the launch to finish, and gets to run only then.
     #[inline]
     fn presses_to_stop(&self) -> Result<u8> {
@@ -130,10 +144,12 @@ impl PythonHost<'_, '_> {
         let (address, sizes, dtype, device, flags): (usize, Vec<i64>, String, i32, Vec<String>) =
             self.module.call_method1("describe", question)?.extract()?;
         let flag = |name: &String| TensorFlags::from_name(name).unwrap_or(TensorFlags::all());
+        // SAFETY: `describe` puts them into the tensor, which the launch keeps as long.
+        let both = unsafe { std::slice::from_raw_parts(sizes.as_ptr(), sizes.len()) };
         let info = TensorInfo {
             address,
-            // SAFETY: `describe` puts them into the tensor, which the launch keeps as long.
-            sizes: unsafe { std::slice::from_raw_parts(sizes.as_ptr(), sizes.len()) },
+            sizes: &both[..both.len() / 2],
+            strides: &both[both.len() / 2..],
             dtype: DType::from_name(&dtype).ok_or("a dtype that signatures lack"),
             placement: placement(device),
             flags: flags.iter().map(flag).collect(),

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use tch_xpu::host::{Host, launch};
 use tch_xpu::{Placement, Signature, Xpu};
 
@@ -54,7 +54,11 @@ impl Kernel {
         let (torch, kernel) = (Torch::get()?, self.signature.name());
         let module = torch.module(args.py());
         if let Some(kwargs) = kwargs.filter(|kwargs| !kwargs.is_empty()) {
-            let names: Vec<_> = self.signature.passed().map(|param| &param.name).collect();
+            let names = self
+                .signature
+                .passed()
+                .map(|it| (&it.name, it.default.is_some()));
+            let names = names.into_py_dict(args.py())?;
             let args = module.call_method1("in_order", (kernel, names, args, kwargs))?;
             return self.__call__(args.cast().map_err(PyErr::from)?, None);
         }

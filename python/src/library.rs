@@ -61,8 +61,8 @@ impl Library {
             return Ok(described.clone());
         }
         let signature: Signature = text.parse()?;
-        let name = signature.name().to_owned();
-        if !self.exports.contains(&name) {
+        let mut names = self.manifest.exports_for(&signature).into_iter();
+        if let Some(name) = names.find(|name| !self.exports.contains(name)) {
             let exports = self.exports.clone();
             return Err(self.refusal(LoadError::MissingSymbol { name, exports }));
         }

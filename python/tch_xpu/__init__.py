@@ -10,9 +10,11 @@ Importing the package loads neither torch nor a SYCL runtime. The first `Library
 
 from typing import TYPE_CHECKING
 
+from ._load import load, load_inline
 from ._runtime import loader as _loader
 from ._runtime.errors import (
     ArgumentError,
+    BuildError,
     DeviceError,
     Error,
     Fault,
@@ -34,6 +36,7 @@ else:
 
 __all__ = [
     "ArgumentError",
+    "BuildError",
     "DeviceError",
     "Error",
     "Fault",
@@ -42,4 +45,6 @@ __all__ = [
     "Library",
     "LoadError",
     "SignatureError",
+    "load",
+    "load_inline",
 ]

@@ -32,6 +32,19 @@ def output(arguments: Sequence[str]) -> str:
     return run.stdout.decode()
 
 
+def attempt(arguments: Sequence[str], text: str) -> subprocess.CompletedProcess[str]:
+    """Runs the command with `text` as its input, and keeps all that it prints."""
+    return subprocess.run(
+        [_PROGRAM, *arguments],
+        env=_environment(),
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+        check=False,
+    )
+
+
 def main() -> None:
     """Becomes the command."""
     command = [str(_PROGRAM), *sys.argv[1:]]

@@ -11,7 +11,6 @@ import email
 import io
 import json
 import re
-import sys
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,11 +25,7 @@ def build_wheel(
     config_settings: _Settings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    # pip gives the same settings to every backend, so other keys are not ours to refuse.
-    named = (config_settings or {}).get("target", [])
-    targets = [f"--target={t}" for t in ([named] if isinstance(named, str) else named)]
-    written = _command.output(["wheel", ".", f"--output={wheel_directory}", *targets])
-    return Path(written.splitlines()[-1]).name
+    return _build(wheel_directory, config_settings, "wheel")
 
 
 def build_editable(
@@ -38,11 +33,15 @@ def build_editable(
     config_settings: _Settings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    # Without this hook, an older pip would run a `setup.py` that the project has kept.
-    sys.exit(
-        "error: an editable install would go on running the old kernels after an edit\n"
-        "  fix: leave out -e, and run `pip install .` again after each edit"
-    )
+    return _build(wheel_directory, config_settings, "editable")
+
+
+def _build(folder: str, settings: _Settings, layout: str) -> str:
+    # pip gives the same settings to every backend, so other keys are not ours to refuse.
+    named = (settings or {}).get("target", [])
+    targets = [f"--target={t}" for t in ([named] if isinstance(named, str) else named)]
+    arguments = ["wheel", ".", f"--output={folder}", f"--layout={layout}", *targets]
+    return Path(_command.output(arguments).splitlines()[-1]).name
 
 
 def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:

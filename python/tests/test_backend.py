@@ -100,10 +100,34 @@ def test_pip_installs_a_project_through_its_source_archive(from_git, tmp_path):
     python(script, program=program, alone=True, cwd="/")
 
 
-def test_an_editable_install_is_refused_with_the_fix(tmp_path):
-    settings = '[build-system]\nrequires = []\nbuild-backend = "tch_xpu.build"'
-    folder = project(tmp_path / "plain", "plain", KERNELS / "plain.cpp", settings)
-    install = ["install", "--dry-run", "--no-index", "--no-build-isolation", "-e"]
-    for source in folder, ROOT:
-        done = run(sys.executable, "-m", "pip", *install, source, status=1)
-        assert "fix: leave out -e" in done.stderr
+def test_an_editable_install_rebuilds_after_an_edit(tmp_path):
+    source = Path(__file__).parent / "kernels/edited.cpp"
+    settings = 'targets = ["cpu"]\npython = "src"\n\n[build-system]\nrequires = []\nbuild-backend = "tch_xpu.build"'
+    folder = project(tmp_path / "mon projet", "edited", source, settings)
+    (folder / "src").mkdir()
+    (folder / "src/__init__.py").write_text("from ._kernels import *\nNOTE = 'one'\n")
+    program = environment(tmp_path / "venv")
+    install = [
+        "install",
+        "--no-index",
+        "--no-deps",
+        "--no-build-isolation",
+        "-e",
+        folder,
+    ]
+    run(sys.executable, "-m", "pip", "--python", program, *install)
+
+    def use(**options):
+        script = "import edited, torch; print(edited.NOTE, edited.shift(torch.ones(1)).item())"
+        return python(script, program=program, alone=True, cwd="/", **options)
+
+    def change(name, old, new):
+        (folder / name).write_text((folder / name).read_text().replace(old, new))
+
+    assert use().stdout == "one 2.0\n"
+    change("src/__init__.py", "one", "three")
+    change("edited.cpp", "+ 1", "+ 2")
+    assert use().stdout == "three 3.0\n"
+    change("edited.cpp", "+ 2", "+ missing")
+    error = use(status=1).stderr
+    assert "ImportError" in error and "edited.cpp:8" in error and "'missing'" in error

@@ -303,13 +303,13 @@ def test_an_operator_takes_the_layouts_that_torch_makes(shapes, scale):
         return scale(x, 2.0)
 
     def add_to_itself(x):
-        total = x[1:].clone()
+        total = x.clone()
         shapes.accumulate(total, total.clone(), 2.0)
         return total
 
     x = torch.randn(9)
     assert torch.compile(lambda x: double(x[1:].clone()))(x).equal(2 * x[1:])
-    assert torch.compile(add_to_itself)(x).equal(3 * x[1:])
+    assert torch.compile(add_to_itself)(x).equal(3 * x)
     for dim in 0, 1:
         rows = x.view(3, 3)
         assert torch.vmap(double, dim, dim)(rows).equal(2 * rows)

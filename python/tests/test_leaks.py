@@ -71,7 +71,7 @@ def test_a_link_is_followed_inside_the_project_alone(tmp_path):
 def test_a_source_archive_that_could_not_be_built_is_refused(tmp_path):
     folder = make(tmp_path, 'includes = ["../common"]', ["../common/a.h"])
     error = python(SDIST, cwd=folder, status=1).stderr
-    assert "line 9: a source archive would lack" in error
+    assert "line 9: tool.tch-xpu.includes: a source archive would lack" in error
     assert not list(tmp_path.glob("*.tar.gz"))
 
 

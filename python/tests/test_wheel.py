@@ -60,7 +60,7 @@ def test_three_wheels_run_in_a_fresh_environment(
 
 
 def test_a_wheel_holds_the_gpu_and_cpu_code_and_no_runtime(new_wheel, tmp_path):
-    name = r"my_kernels-0\.1\.0-cp310-abi3-manylinux_2_\d+_x86_64\.whl"
+    name = r"my_kernels-0\.1\.0-cp310-abi3-manylinux_2_28_x86_64\.whl"
     assert re.fullmatch(name, new_wheel.name)
     package = unpack(new_wheel, tmp_path) / "my_kernels"
     binaries = sorted(path.name for path in tmp_path.rglob("*.so*"))

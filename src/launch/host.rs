@@ -54,6 +54,17 @@ pub unsafe trait Host<'a> {
         queue: usize,
     ) -> Result<(), Self::Error>;
 
+    /// Has PyTorch allocate `bytes` on the thread's current stream, for as long as `launch` runs.
+    /// That is given their address, and their tensor if [`Self::capture`] must keep it.
+    fn with_scratch(
+        &self,
+        _xpu: &Xpu,
+        _bytes: usize,
+        _launch: impl FnOnce(usize, Option<Self::Tensor>) -> Result<(), Self::Error>,
+    ) -> Result<(), Self::Error> {
+        Err(Error::Device("this host cannot allocate scratch".into()).into())
+    }
+
     /// Runs `work`, which may block, while the host's other threads go on.
     #[inline]
     fn unlocked(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {

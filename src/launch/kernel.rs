@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use tch_xpu_abi::signature::{ParamKind, ScalarType, Signature};
+use tch_xpu_abi::layout::Layout;
+use tch_xpu_abi::signature::{ParamKind, Role, Signature};
 
-use super::check::{Plan, Words};
+use super::check::Plan;
 use super::compiled::{Launcher, dispatch};
-use super::submit::Submission;
+use super::frame::{Frame, is_float};
+use super::submit::{Submission, Watched};
 use super::{Checker, Value};
 use crate::device::Xpu;
 use crate::sys::call::Call;
@@ -51,6 +53,22 @@ pub struct Kernel {
     float_mask: u64,
     queue_index: usize,
     checker: Option<Checker>,
+    /// Whether a launch takes the steps of `general.rs`, which the fields below are for.
+    pub(super) is_general: bool,
+    /// If it has dtype parameters, it is launched only through one of these.
+    pub(super) instances: Arc<[Self]>,
+    pub(super) frame: Option<Frame>,
+    /// The digest and the text of the layout of each struct that it takes by reference.
+    pub(super) references: Vec<(u64, String)>,
+    #[cfg_attr(not(feature = "tch"), allow(dead_code))]
+    pub(crate) backward: Option<Arc<Backward>>,
+}
+
+/// The kernel that computes another's gradients, and what it is passed.
+#[cfg_attr(not(feature = "tch"), allow(dead_code))]
+pub(crate) struct Backward {
+    pub kernel: Kernel,
+    pub roles: Vec<Role>,
 }
 
 impl Kernel {
@@ -62,21 +80,30 @@ impl Kernel {
         described: bool,
         checker: Option<Checker>,
     ) -> Self {
-        let (mut float_mask, mut queue_index) = (0, 0);
-        for (index, param) in signature.params().iter().enumerate() {
-            match param.kind {
-                ParamKind::Queue => queue_index = index,
-                // `sycl::half` and `bfloat16` are structs of an integer, and are passed as one.
-                ParamKind::Scalar {
-                    ty: ScalarType::F32 | ScalarType::F64,
-                    ..
-                } => {
-                    float_mask |= 1 << index;
-                }
-                _ => {}
-            }
-        }
+        let (frame, params) = (Frame::of(&signature), signature.params());
+        let own = || {
+            let mask = params
+                .iter()
+                .rfold(0, |mask, it| mask << 1 | u64::from(is_float(it)));
+            (
+                mask,
+                params
+                    .iter()
+                    .take_while(|it| it.kind != ParamKind::Queue)
+                    .count(),
+            )
+        };
+        let (float_mask, queue_index) =
+            (frame.as_ref()).map_or_else(own, |it| (it.float_mask, it.queue_index));
+        let mut kinds = params.iter().map(|param| &param.kind);
         Self {
+            is_general: frame.is_some()
+                || kinds
+                    .any(|it| matches!(it, ParamKind::Scratch(_) | ParamKind::Reference { .. })),
+            instances: Arc::default(),
+            frame,
+            references: Vec::new(),
+            backward: None,
             xpu: xpu.clone(),
             plan: Plan::new(signature.params()),
             signature,
@@ -86,6 +113,34 @@ impl Kernel {
             float_mask,
             queue_index,
             checker,
+        }
+    }
+
+    /// With a kernel for each of [`Signature::instances`].
+    pub(crate) fn of_instances(signature: Signature, instances: Vec<Self>) -> Self {
+        let first = instances[0].clone();
+        match signature.type_params() {
+            [] => first,
+            _ => Self {
+                signature,
+                is_general: true,
+                instances: instances.into(),
+                ..first
+            },
+        }
+    }
+
+    /// With the layouts of the structs that its C++ takes by reference.
+    pub(crate) fn referring_to<'a>(self, layouts: impl Iterator<Item = &'a str>) -> Self {
+        let read = |text: &str| {
+            (
+                Layout::parse(text).map_or(0, |it| it.digest()),
+                text.to_owned(),
+            )
+        };
+        Self {
+            references: layouts.map(read).collect(),
+            ..self
         }
     }
 
@@ -100,21 +155,21 @@ impl Kernel {
     }
 
     /// The address of its C function, for calling that without the bridge. It is null for a
-    /// bundle's kernel, which has none.
+    /// bundle's kernel, which has none, and for one with dtype parameters, which has several.
     pub fn as_ptr(&self) -> *const std::ffi::c_void {
-        match self.launcher {
-            Some(_) => std::ptr::null(),
-            None => self.export.address as *const _,
+        match self.launcher.is_none() && self.instances.is_empty() {
+            true => self.export.address as *const _,
+            false => std::ptr::null(),
         }
     }
 
-    /// Checked mode watches the launch only if there are `values` that passed the checks.
+    /// Checked mode watches the launch only if there are values that passed the checks, with its scratch.
     #[inline]
     pub(super) fn submission<'a>(
         &'a self,
-        words: &'a Words,
+        words: &'a [u64],
         zeroed: &'a [Range<usize>],
-        values: Option<&'a [Value<'a>]>,
+        checked: Option<(&'a [Value<'a>], &'a [Range<usize>])>,
     ) -> Submission<'a> {
         let (function, context) = match &self.launcher {
             Some(launcher) => (
@@ -123,7 +178,7 @@ impl Kernel {
             ),
             None => (self.export.address, 0),
         };
-        let watched = self.checker.as_ref().zip(values);
+        let watched = self.checker.as_ref().zip(checked);
         Submission {
             xpu: &self.xpu,
             name: self.signature.name(),
@@ -140,7 +195,12 @@ impl Kernel {
             },
             zeroed,
             launched_on: &self.export.launched_on,
-            watched: watched.map(|(checker, values)| (checker, &self.signature, values)),
+            watched: watched.map(|(checker, (values, scratch))| Watched {
+                checker,
+                signature: &self.signature,
+                values,
+                scratch,
+            }),
         }
     }
 }

@@ -3,6 +3,8 @@
 mod check;
 mod checker;
 mod compiled;
+mod frame;
+mod general;
 mod host;
 mod kernel;
 mod report;
@@ -18,14 +20,15 @@ pub use host::{Host, Operand};
 pub use kernel::Kernel;
 #[cfg(feature = "tch")]
 pub(crate) use submit::{Submission, submit};
-pub(crate) use {checker::Checker, compiled::SyclKernel, kernel::Export};
+pub(crate) use {checker::Checker, compiled::SyclKernel, kernel::Backward, kernel::Export};
 
 use crate::device::Placement;
 use crate::error::Error;
 use check::{Words, Work};
 
 /// Checks `arguments`, one for each of [`Signature::passed`], and launches on the thread's current
-/// stream. If all outputs are empty, nothing is launched.
+/// stream. Those at the end that have defaults may be left out. If all outputs are empty, nothing
+/// is launched.
 ///
 /// `kernel_for` is told where the first tensor is, and gives a kernel with this `signature`.
 #[inline]
@@ -41,6 +44,9 @@ pub fn launch<'a, 'k, H: Host<'a>>(
         Value::Tensor(info) => Some(info.placement),
         _ => None,
     }))?;
+    if kernel.is_general {
+        return general::launch(host, kernel, &mut described);
+    }
     let (signature, device) = (&kernel.signature, kernel.xpu.placement());
     let work = check::check(
         signature,
@@ -52,7 +58,7 @@ pub fn launch<'a, 'k, H: Host<'a>>(
     if work.map_err(Error::from)? == Work::None {
         return Ok(());
     }
-    let submission = kernel.submission(&words, &described.zeroed, Some(&described.values));
+    let submission = kernel.submission(&words, &described.zeroed, Some((&described.values, &[])));
     // SAFETY: the signature was vouched for, and the arguments were checked against it.
     unsafe { submit::submit(host, &submission, &described.operands) }
 }
@@ -70,15 +76,11 @@ pub(crate) unsafe fn launch_unchecked<'a, H: Host<'a>>(
 ) -> Result<(), H::Error> {
     let (mut described, mut words, signature) = (Described::new(), Words::new(), &kernel.signature);
     described.gather(host, signature, signature.passed_unchecked(), arguments)?;
-    check::encode_unchecked(signature, &described.values, &mut words).map_err(Error::from)?;
+    let kernel = kernel.choose(signature.passed_unchecked().zip(&described.values))?;
+    check::encode_unchecked(&kernel.signature, &described.values, &mut words)
+        .map_err(Error::from)?;
     // SAFETY: the signature was vouched for, and the caller vouches for the arguments.
-    unsafe {
-        submit(
-            host,
-            &kernel.submission(&words, &described.zeroed, None),
-            &described.operands,
-        )
-    }
+    unsafe { general::call(host, kernel, &words, &described, None) }
 }
 
 /// The arguments of one launch: as the checks see them, and the tensors as their host does.
@@ -107,11 +109,14 @@ impl<'a, T> Described<'a, T> {
         params: impl Iterator<Item = &'s Param> + Clone,
         arguments: impl ExactSizeIterator<Item = H::Argument>,
     ) -> Result<(), H::Error> {
-        if params.clone().count() != arguments.len() {
-            return Err(Error::from(check::wrong_count(signature, params, arguments.len())).into());
+        let (wanted, found) = (params.clone().count(), arguments.len());
+        if wanted != found
+            && (wanted < found || params.clone().skip(found).any(|it| it.default.is_none()))
+        {
+            return Err(Error::from(check::wrong_count(signature, params, found)).into());
         }
         for (param, argument) in params.zip(arguments) {
-            let writes = matches!(&param.kind, ParamKind::Tensor(ty) if ty.access.writes());
+            let writes = param.tensor().is_some_and(|ty| ty.access.writes());
             let (value, tensor) = host.describe(param, argument, writes)?;
             if let (ParamKind::Tensor(ty), Value::Tensor(info)) = (&param.kind, &value)
                 && ty.access == Access::Zeroed
@@ -123,6 +128,7 @@ impl<'a, T> Described<'a, T> {
                 self.operands.push(Operand { tensor, writes });
             }
         }
+        (found..wanted).for_each(|_| self.values.push(Value::Absent));
         Ok(())
     }
 }

@@ -21,8 +21,15 @@ pub(crate) struct Submission<'a> {
     pub zeroed: &'a [Range<usize>],
     /// A bit for each XPU device on which its code has run.
     pub launched_on: &'a AtomicU64,
-    /// In checked mode, what watches it and the arguments that it was checked with.
-    pub watched: Option<(&'a Checker, &'a Signature, &'a [Value<'a>])>,
+    pub watched: Option<Watched<'a>>,
+}
+
+/// In checked mode, what watches a launch, and the arguments that it was checked with.
+pub(crate) struct Watched<'a> {
+    pub checker: &'a Checker,
+    pub signature: &'a Signature,
+    pub values: &'a [Value<'a>],
+    pub scratch: &'a [Range<usize>],
 }
 
 /// Where a dispatcher submits.
@@ -137,7 +144,7 @@ impl Submission<'_> {
                 message: error.what().to_owned(),
             })
         };
-        let Some((checker, signature, values)) = self.watched else {
+        let Some(watched) = &self.watched else {
             return call();
         };
         let idle = || match on {
@@ -147,6 +154,6 @@ impl Submission<'_> {
         };
         idle()?;
         // SAFETY: the queue is idle now, and again when the closure returns.
-        unsafe { checker.watch(signature, values, || call().and(idle())) }
+        unsafe { watched.watch(|| call().and(idle())) }
     }
 }

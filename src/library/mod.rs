@@ -4,8 +4,10 @@ mod registry;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use tch_xpu_abi::library::{CodeFormat, Image, ImageKind, LibraryFile};
+use tch_xpu_abi::manifest::ManifestError;
 use tch_xpu_abi::signature::{DeviceSignature, Signature};
 use tch_xpu_abi::syclbin::spirv;
 
@@ -14,7 +16,7 @@ pub use registry::{exclusive_kernels, runtime};
 
 use crate::device::Xpu;
 use crate::error::{Error, LoadError, Result};
-use crate::launch::{Checker, Export, Kernel};
+use crate::launch::{Backward, Checker, Export, Kernel};
 use registry::Loaded;
 
 /// A kernel library, loaded for one device. It stays in the process for good, and loading the same
@@ -98,20 +100,80 @@ impl Library {
     /// and conditions hold, it accesses only these tensors, as declared, on the queue it is given.
     /// [`Kernel::launch`] is safe because of that.
     pub unsafe fn kernel(&self, signature: &str) -> Result<Kernel> {
-        let signature: Signature = signature.parse()?;
-        let export = self.export(signature.name())?;
-        let described = self.loaded.manifest.confirms(&signature);
-        let described = described.map_err(|error| Error::load(&self.name, error))?;
-        let checker = self.checker(signature.name())?;
-        Ok(Kernel::new(
-            &self.xpu, signature, export, described, checker,
+        // SAFETY: the caller's condition.
+        unsafe { self.kernel_with_backward(signature, None) }
+    }
+
+    /// Like [`Self::kernel`], with the signature of its backward kernel. A described one needs none.
+    ///
+    /// # Safety
+    /// As for [`Self::kernel`], for both.
+    pub unsafe fn kernel_with_backward(
+        &self,
+        signature: &str,
+        backward: Option<&str>,
+    ) -> Result<Kernel> {
+        let mut kernel = self.bind(signature.parse()?)?;
+        // Only tch's launches enter autograd's graph.
+        let Some(name) = kernel
+            .signature()
+            .backward()
+            .filter(|_| cfg!(feature = "tch"))
+        else {
+            return Ok(kernel);
+        };
+        let refusal = |why| Error::load(&self.name, ManifestError::Backward(why));
+        let declared = backward.map(str::parse::<Signature>).transpose()?;
+        let found = declared
+            .filter(|it| it.name() == name)
+            .or_else(|| self.loaded.manifest.get(name).cloned());
+        let backward = found
+            .ok_or_else(|| refusal(format!("the backward kernel `{name}` has no signature")))?;
+        kernel.backward = Some(Arc::new(Backward {
+            roles: kernel.signature().roles_of(&backward).map_err(refusal)?,
+            kernel: self.bind(backward)?,
+        }));
+        Ok(kernel)
+    }
+
+    fn bind(&self, signature: Signature) -> Result<Kernel> {
+        let (manifest, name) = (&self.loaded.manifest, signature.name());
+        let confirms = |signature: &Signature| {
+            manifest
+                .confirms(signature)
+                .map_err(|why| Error::load(&self.name, why))
+        };
+        let is_template = !signature.type_params().is_empty() && confirms(&signature)?;
+        let instance = |(index, own): (usize, Signature)| {
+            let (export, described, references) = match is_template {
+                true => (
+                    self.export(&registry::instance_name(name, index))?,
+                    true,
+                    manifest.references(name, index),
+                ),
+                false => (
+                    self.export(own.name())?,
+                    confirms(&own)?,
+                    manifest.references(own.name(), 0),
+                ),
+            };
+            let checker = self.checker(&[name, own.name()])?;
+            Ok(
+                Kernel::new(&self.xpu, own.clone(), export, described, checker)
+                    .referring_to(references),
+            )
+        };
+        let instances = signature.instances().into_iter().enumerate().map(instance);
+        Ok(Kernel::of_instances(
+            signature.clone(),
+            instances.collect::<Result<_>>()?,
         ))
     }
 
     /// A bundle's kernel, which this library's function `launcher` runs.
     pub(crate) fn launched_by(&self, launcher: &str, signature: DeviceSignature) -> Result<Kernel> {
         let export = self.export(launcher)?;
-        let checker = self.checker(signature.dispatcher().name())?;
+        let checker = self.checker(&[signature.dispatcher().name()])?;
         Ok(Kernel::launched(
             &self.xpu, signature, export, None, checker,
         ))
@@ -122,17 +184,12 @@ impl Library {
     }
 
     /// `None` unless the image is a checked one.
-    fn checker(&self, kernel: &str) -> Result<Option<Checker>> {
+    fn checker(&self, names: &[&str]) -> Result<Option<Checker>> {
         let Some(image) = &self.loaded.checked_image else {
             return Ok(None);
         };
         let address = |name: &str| Some(self.loaded.export(name).ok()?.address);
-        Checker::of(
-            image,
-            address,
-            kernel,
-            self.xpu.checks().unwrap_or_default(),
-        )
+        Checker::of(image, address, names, self.xpu.checks().unwrap_or_default())
     }
 
     /// The signatures of its described kernels.

@@ -1,6 +1,7 @@
 //! The images in this process, and which may join them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::mem::transmute;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -88,6 +89,25 @@ pub(super) unsafe fn load(
         .filter(|_| has_executor)
         .unwrap_or_default();
     let export = |name: &String| Some((name.clone(), Export::new(dylib.function(name)?, executor)));
+    let mut exports: BTreeMap<_, _> = image.exports.iter().filter_map(export).collect();
+    for template in manifest
+        .kernels()
+        .iter()
+        .filter(|it| !it.type_params().is_empty())
+    {
+        let Some(table) = exports.get(template.name()).map(|it| it.address) else {
+            continue;
+        };
+        for index in 0..template.instances().len() {
+            // SAFETY: `TCH_XPU_TEMPLATE` defines it so.
+            let address =
+                unsafe { transmute::<usize, extern "C" fn(u32) -> usize>(table)(index as u32) };
+            exports.insert(
+                instance_name(template.name(), index),
+                Export::new(address, executor),
+            );
+        }
+    }
     let loaded = Box::leak(Box::new(Loaded {
         manifest,
         checked_image: (image.kind == ImageKind::Checked).then(|| image.bytes.to_vec()),
@@ -95,10 +115,15 @@ pub(super) unsafe fn load(
         dispatchers: image.dispatchers().cloned().collect(),
         digest,
         sycl_kernels: image.sycl_kernels.clone(),
-        exports: image.exports.iter().filter_map(export).collect(),
+        exports,
     }));
     all.push(loaded);
     Ok(loaded)
+}
+
+/// What [`Loaded::export`] calls an instance of a described template.
+pub(super) fn instance_name(template: &str, index: usize) -> String {
+    format!("{template}<{index}>")
 }
 
 /// The file of the SYCL runtime that the shim is linked to.

@@ -18,7 +18,7 @@ mod ffi {
         function: usize,
         /// Unless 0, the dispatcher's parameters are this, `words` and the queue.
         context: usize,
-        /// The bits of each parameter, at most `MAX_PARAMS`.
+        /// The bits of each parameter. At most `MAX_PARAMS` of them go to the stack.
         words: *const u64,
         count: usize,
         /// Bit `i` is set if parameter `i` is a `float` or a `double`.

@@ -1,6 +1,8 @@
 //! The unchecked layer: cxx bridges to the shim in `cpp/`, the system's library loader, and the
 //! drivers and the compiler that bundles call.
 
+#[cfg(feature = "tch")]
+pub mod autograd;
 pub mod bundle;
 pub mod call;
 pub mod checked;

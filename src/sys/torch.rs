@@ -17,6 +17,7 @@ mod ffi {
         address: usize,
         /// Valid while the tensor lives and keeps its shape.
         sizes: *const i64,
+        strides: *const i64,
         rank: usize,
         /// A `c10::ScalarType`.
         scalar_type: i8,

@@ -30,14 +30,15 @@ pub fn empty_like_on(prototype: &Tensor, device: i32) -> Result<Tensor, Exceptio
 #[inline(always)]
 pub fn describe(tensor: &Tensor, writes: bool) -> TensorInfo<'_> {
     let facts = torch::describe(borrow(tensor), writes);
-    let sizes = match facts.rank {
+    let list = |start| match facts.rank {
         0 => &[][..],
-        // SAFETY: the tensor owns these `rank` sizes, and is borrowed for as long as they are.
-        rank => unsafe { std::slice::from_raw_parts(facts.sizes, rank) },
+        // SAFETY: the tensor owns these `rank` numbers, and is borrowed for as long as they are.
+        rank => unsafe { std::slice::from_raw_parts(start, rank) },
     };
     TensorInfo {
         address: facts.address,
-        sizes,
+        sizes: list(facts.sizes),
+        strides: list(facts.strides),
         dtype: dtype(facts.scalar_type),
         placement: placement(facts.device_type, facts.device_index),
         flags: TensorFlags::from_bits_retain(facts.flags),

@@ -2,9 +2,10 @@
 
 use half::{bf16, f16};
 use tch::Tensor;
-use tch_xpu_abi::signature::Param;
+use tch_xpu_abi::signature::{Param, ParamKind};
 
 use super::describe::{borrow, describe};
+use super::{StructRef, gradient};
 use crate::device::Xpu;
 use crate::error::{ArgumentError, During, Error, Result};
 use crate::launch::{Host, Kernel, Operand, Value, launch, launch_unchecked};
@@ -18,7 +19,7 @@ pub enum Arg<'a> {
     Read(&'a Tensor),
     /// A tensor for an `Out` or `InOut` parameter.
     Write(&'a mut Tensor),
-    /// No tensor, for an `Option` parameter.
+    /// No tensor for an `Option` parameter, or a scalar's default.
     Absent,
     /// An integer, which must fit its parameter.
     Int(i128),
@@ -26,6 +27,33 @@ pub enum Arg<'a> {
     Float(f64),
     /// A `bool`.
     Bool(bool),
+    /// A reference to a struct.
+    Struct(StructRef<'a>),
+}
+
+impl Arg<'_> {
+    #[inline(always)]
+    pub(super) fn tensor(&self) -> Option<&Tensor> {
+        match self {
+            Self::Read(tensor) => Some(tensor),
+            Self::Write(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The value of one that is no tensor.
+    #[inline(always)]
+    pub(super) fn plain(&self) -> Value<'static> {
+        match *self {
+            Self::Int(value) => Value::Int(value),
+            Self::Float(value) => Value::Float(value),
+            Self::Bool(value) => Value::Bool(value),
+            Self::Struct(StructRef {
+                address, layout, ..
+            }) => Value::Struct { address, layout },
+            _ => Value::Absent,
+        }
+    }
 }
 
 macro_rules! into_arg {
@@ -41,7 +69,7 @@ macro_rules! into_arg {
 
 into_arg!(Read: &'a Tensor);
 into_arg!(Write: &'a mut Tensor);
-into_arg!(Int: i8, i16, i32, i64, u8, u16, u32, u64);
+into_arg!(Int: i8, i16, i32, i64, i128, u8, u16, u32, u64);
 into_arg!(Float: f16, bf16, f32, f64);
 into_arg!(Bool: bool);
 
@@ -58,8 +86,16 @@ impl Kernel {
     ///
     /// On a GPU it returns once the work is enqueued, and the tensors may then be dropped. On the
     /// CPU executor it returns once the work is done. During a [capture](Xpu::capture) it is
-    /// recorded, and does not run.
+    /// recorded, and does not run. If it has a backward kernel, autograd records it.
+    #[inline]
     pub fn launch(&self, args: &[Arg<'_>]) -> Result<()> {
+        match &self.backward {
+            Some(backward) => gradient::launch(self, backward, args),
+            None => self.launch_untracked(args),
+        }
+    }
+
+    pub(super) fn launch_untracked(&self, args: &[Arg<'_>]) -> Result<()> {
         let kernel = self.signature().name();
         launch(&Tch { kernel }, self.signature(), args.iter(), |_| Ok(self))
     }
@@ -85,7 +121,7 @@ pub(super) struct Tch<'a> {
 
 impl Tch<'_> {
     #[cold]
-    fn refusal(&self, argument: Option<&Param>, wanted: &str, found: &str) -> Error {
+    pub fn refusal(&self, argument: Option<&Param>, wanted: &str, found: &str) -> Error {
         Error::Argument(Box::new(ArgumentError {
             kernel: self.kernel.to_owned(),
             argument: argument.map(|param| param.name.clone()),
@@ -114,10 +150,13 @@ unsafe impl<'a> Host<'a> for Tch<'_> {
             }
             Arg::Read(tensor) => tensor,
             Arg::Write(ref tensor) => tensor,
-            Arg::Absent => return Ok((Value::Absent, None)),
-            Arg::Int(value) => return Ok((Value::Int(value), None)),
-            Arg::Float(value) => return Ok((Value::Float(value), None)),
-            Arg::Bool(value) => return Ok((Value::Bool(value), None)),
+            Arg::Struct(ref to)
+                if !to.is_mut
+                    && matches!(param.kind, ParamKind::Reference { writes: true, .. }) =>
+            {
+                return Err(self.refusal(Some(param), "`&mut`", "`&`"));
+            }
+            _ => return Ok((arg.plain(), None)),
         };
         Ok((
             Value::Tensor(describe(tensor, writes)),
@@ -146,6 +185,16 @@ unsafe impl<'a> Host<'a> for Tch<'_> {
     fn record_stream(&self, &tensor: &Self::Tensor, device: i32, _: usize) -> Result<()> {
         // SAFETY: as above.
         torch::record_stream(unsafe { &*tensor }, device).during("record the stream")
+    }
+
+    fn with_scratch(
+        &self,
+        xpu: &Xpu,
+        bytes: usize,
+        launch: impl FnOnce(usize, Option<Self::Tensor>) -> Result<()>,
+    ) -> Result<()> {
+        let scratch = xpu.empty([bytes as i64], tch::Kind::Uint8)?;
+        launch(describe(&scratch, true).address, Some(borrow(&scratch)))
     }
 
     #[inline]

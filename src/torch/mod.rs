@@ -2,13 +2,16 @@
 
 mod describe;
 mod event;
+mod gradient;
 mod graph;
 mod launch;
 mod stream;
+mod structs;
 mod tensor;
 
 pub use event::Event;
 pub use graph::Graph;
 pub use launch::Arg;
 pub use stream::{Stream, StreamGuard};
+pub use structs::{Field, Struct, StructRef};
 pub use tensor::{XpuTensor, XpuVarStore};

@@ -3,6 +3,8 @@
 
 mod devices;
 mod dispatchers;
+mod forms;
+mod gradients;
 mod graphs;
 mod loading;
 #[cfg(unix)]

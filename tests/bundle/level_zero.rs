@@ -83,6 +83,7 @@ impl Gpu {
         let tensor = Value::Tensor(TensorInfo {
             address: 0x1000,
             sizes: &[3, 8],
+            strides: &[],
             dtype: Ok(DType::I32),
             placement: self.xpu.placement(),
             flags: TensorFlags::empty(),

@@ -21,7 +21,10 @@ fn images(name: &str) -> [Library; 2] {
     // Without its record, the outer image loads as anyone's library does.
     let outer = tempfile::NamedTempFile::new().unwrap();
     let mut objcopy = Command::new(Compiler::find().unwrap().tools_dir.join("llvm-objcopy"));
-    objcopy.arg("--rename-section=.tchinfo=.unknown");
+    objcopy.args([
+        "--rename-section=.tchinfo=.unknown",
+        "--rename-section=.tchsum=.other",
+    ]);
     support::succeed(objcopy.arg(&both).arg(outer.path()));
     let files = [fs::read(both).unwrap(), fs::read(outer).unwrap()];
     // SAFETY: they were just built from the tests' own source.

@@ -16,6 +16,7 @@
 pub mod cache;
 pub mod gpu;
 pub mod headers;
+pub mod layout;
 pub mod library;
 pub mod manifest;
 pub mod prototype;

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use crate::signature::{DType, Param, ParamKind, Signature};
+use crate::layout::Layout;
+use crate::signature::{DType, Member, Param, ParamKind, Signature};
 
 /// A C function. It displays as one word, such as `scale(const_f32*,f32*,i32,void*)void`.
 ///
 /// A type is a number as signatures spell it, `queue`, `void`, or `other`; or one of these before a
-/// `*`, for a pointer or a reference. A pointer to a vector counts as one to its element.
+/// `*`, for a pointer or a reference. A pointer to a vector counts as one to its element. A struct by
+/// value is spelled as its [layout](crate::layout).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prototype {
     /// Its name.
@@ -35,21 +37,16 @@ impl Prototype {
     /// the two has.
     pub fn check(&self, signature: &Signature, is_described: bool) -> Result<(), [String; 2]> {
         let mismatch = |described: String, compiled: String| Err([described, compiled]);
-        let params = signature.params();
+        let mut types: Vec<_> = self.params.iter().map(String::as_str).collect();
         // A function that needs no queue may leave out a last one.
-        let unused = params.get(self.params.len()..);
-        if !unused.is_some_and(|rest| rest.iter().all(|param| param.kind == ParamKind::Queue)) {
-            return mismatch(
-                format!("{} parameters", params.len()),
-                self.params.len().to_string(),
-            );
+        let ends_in_queue = signature
+            .params()
+            .last()
+            .is_some_and(|it| it.kind == ParamKind::Queue);
+        if ends_in_queue && types.len() + 1 == signature.members().len() {
+            types.push("queue");
         }
-        if let Some((param, ty)) = params.iter().zip(&self.params).find(|(p, ty)| !fits(p, ty)) {
-            return mismatch(
-                format!("`{param}`"),
-                format!("`{}` there", ty.replace('_', " ")),
-            );
-        }
+        compare(signature, &types, fits)?;
         match (signature.returns_status(), &*self.result) {
             (false, "void") | (true, "i32" | "u32") => Ok(()),
             (false, _) if is_described => Ok(()),
@@ -60,6 +57,33 @@ impl Prototype {
             (true, found) => mismatch("`-> status`, an `int`".to_owned(), format!("`{found}`")),
         }
     }
+}
+
+/// Compares each C parameter with its type, where `fits` judges all but structs.
+pub(crate) fn compare(
+    signature: &Signature,
+    types: &[&str],
+    fits: fn(&Param, &str) -> bool,
+) -> Result<(), [String; 2]> {
+    let (members, params) = (signature.members(), signature.params());
+    if members.len() != types.len() {
+        return Err([
+            format!("{} parameters", members.len()),
+            types.len().to_string(),
+        ]);
+    }
+    members
+        .iter()
+        .zip(types)
+        .try_for_each(|(member, &ty)| match member {
+            Member::Param(index) if fits(&params[*index], ty) => Ok(()),
+            Member::Param(_) => Err([
+                format!("`{}`", signature.member_text(member)),
+                format!("`{}` there", ty.replace("const_", "const ")),
+            ]),
+            Member::Struct(..) if ty == "other" => Ok(()),
+            Member::Struct(..) => Layout::of(signature, member).compare(params, ty, fits),
+        })
 }
 
 impl fmt::Display for Prototype {
@@ -77,6 +101,12 @@ fn fits(param: &Param, c_type: &str) -> bool {
     let is_address = pointee.is_some() || ["i64", "u64"].contains(&c_type);
     match (&param.kind, pointee) {
         _ if c_type == "other" => true,
+        // A wrapper of one word is passed as that word.
+        _ if c_type.starts_with('{') => {
+            let size = c_type.rsplit('=').next().and_then(|size| size.parse().ok());
+            size.is_some_and(|size: usize| size <= 8)
+        }
+        (ParamKind::Reference { .. }, _) => pointee.is_some(),
         (ParamKind::Queue, _) => [
             "queue",
             "queue*",
@@ -87,8 +117,8 @@ fn fits(param: &Param, c_type: &str) -> bool {
             "u64",
         ]
         .contains(&c_type),
-        (ParamKind::Tensor(_), None) => is_address,
-        (ParamKind::Tensor(tensor), Some(pointee)) => {
+        (ParamKind::Tensor(_) | ParamKind::Scratch(_), None) => is_address,
+        (ParamKind::Tensor(tensor) | ParamKind::Scratch(tensor), Some(pointee)) => {
             let element = pointee.trim_start_matches("const_");
             let may_write = element == pointee || !tensor.access.writes();
             let holds = |element| holds(tensor.dtype, element);

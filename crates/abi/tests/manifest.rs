@@ -72,8 +72,8 @@ fn a_signature_must_describe_the_cpp_parameters() {
 #[test]
 fn damage_and_newer_versions_are_errors() {
     assert_eq!(
-        Manifest::parse(b"tch-xpu 2;anything\0"),
-        Err(ManifestError::Version(2))
+        Manifest::parse(b"tch-xpu 3;anything\0"),
+        Err(ManifestError::Version(3))
     );
     for damaged in [
         &b"\xff\0"[..],

@@ -63,3 +63,32 @@ fn the_count_the_queue_and_the_result_must_fit() {
         }
     }
 }
+
+#[test]
+fn a_struct_fits_if_each_field_lies_where_cpp_has_it() {
+    let signature =
+        "f(s: { rows: i32, cols: i32, in: { x: In<f32, [rows, cols]>, on: bool } }, queue)";
+    let against = |layout: &str| check(&format!("f({layout},queue)void"), signature);
+    against("{+a@0:i32+b@4:u32+c@8:{+p@0:const_f32*+q@8:bool}=16}=24").unwrap();
+    against("{+sizes:[2]i32+p:f32*+q:bool}=24").unwrap();
+    for (layout, part) in [
+        (
+            "{+cols:i32+rows:i32+p:f32*+q:bool}=24",
+            "`rows: i32` at byte 0, `cols: i32` at byte 0",
+        ),
+        ("{+a:i64+b:i32+p:f32*+q:bool}=32", "`a: i64` at byte 0"),
+        ("{+a:i32+b:f32+p:f32*+q:bool}=24", "`b: f32` at byte 4"),
+        ("{+a:i32+b:i32+p:f16*+q:bool}=24", "`p: f16*` at byte 8"),
+        ("{+a:i32+b:i32+p@16:f32*+q:bool}=32", "`p: f32*` at byte 16"),
+        ("{+a:i32+b:i32+p:f32*+q:bool}=17", "4 fields in 17 bytes"),
+        (
+            "{+a:i32+b:i32+p:f32*+q:bool+more:u8}=24",
+            "5 fields in 24 bytes",
+        ),
+        ("{+a:[9999999][9999999]i32}=8", "a struct, `{"),
+        ("other*", "`other*` there"),
+    ] {
+        let error = against(layout).unwrap_err();
+        assert!(error.contains(part), "{layout}: {error}");
+    }
+}

@@ -35,6 +35,64 @@ fn only_scalars_in_extents_are_derived() {
 }
 
 #[test]
+fn every_form_has_a_canonical_text_and_says_what_is_passed() {
+    let text = "rope<T: f16 | bf16>(q: In<T, [tokens, heads, 128], strides = [ld, 128, 1]>, \
+                y: Out<T, [tokens, cols], align = 2, may_be = x>, x: In<T, [tokens, cols]>, \
+                parts: Scratch<f32, [tokens, (limit + 63) / 64]>, \
+                shape: { tokens: i32, heads: i32, ld: i64 }, cols: i32, limit: i32, \
+                theta: f32 = -1e-6, on: bool = true, by: T = 10000.0, queue) backward = back";
+    let signature = parse(text);
+    assert_eq!(signature.to_string(), text);
+    assert_eq!(
+        parse(&text.replace(' ', "").replace("10000.0", "10_000")),
+        signature
+    );
+    let passed = |signature: &Signature| {
+        Vec::from_iter(signature.passed().map(|it| it.name.clone())).join(" ")
+    };
+    assert_eq!(passed(&signature), "q y x limit theta on by");
+    let instances = signature.instances();
+    assert_eq!(
+        Vec::from_iter(instances.iter().map(Signature::name)),
+        ["rope_f16", "rope_bf16"]
+    );
+    assert!(instances[1].to_string().contains("by: bf16 = 10000.0"));
+
+    for (params, wanted) in [
+        ("x: In<u8, [a * b]>, a: i32, b: i32", "x a b"),
+        ("x: In<u8, [a * b]>, a: i32", "x a"),
+        ("x: In<u8, [a * b]>, a: i32, b: i32 = 4", "x b"),
+        ("x: In<u8, [a]>, s: Scratch<u8, [b]>, a: i32, b: i32", "x b"),
+    ] {
+        assert_eq!(passed(&parse(&format!("f({params}, queue)"))), wanted);
+    }
+}
+
+#[test]
+fn a_backward_kernel_takes_its_arguments_by_name() {
+    use tch_xpu_abi::signature::Role::*;
+    let forward =
+        parse("f(x: In<f32, [n]>, b: Option<In<f32, [n]>>, y: Out<f32, [n]>, k: i32, queue)");
+    let roles = |params: &str| forward.roles_of(&parse(&format!("g({params}, queue)")));
+    let all = "k: i64, grad_y: In<f32, [n]>, y: In<f32, [n]>, grad_x: Zeroed<f32, [n]>, e: f32 = 1";
+    assert_eq!(
+        roles(all),
+        Ok(vec![Kept(3), Incoming(2), Kept(2), Gradient(0), Default])
+    );
+    for wrong in [
+        "k: f32",
+        "z: In<f32, [n]>",
+        "x: Out<f32, [n]>",
+        "grad_y: Out<f32, [n]>",
+        "b: In<f32, [n]>",
+    ] {
+        let error = roles(&format!("grad_x: Out<f32, [n]>, {wrong}")).unwrap_err();
+        assert!(error.contains(wrong), "{error}");
+    }
+    assert!(roles("x: In<f32, [n]>").unwrap_err().contains("no output"));
+}
+
+#[test]
 fn a_mistake_is_named_where_it_stands() {
     // `^` marks the place that the error must point to.
     for (marked, expected) in [
@@ -79,6 +137,52 @@ fn a_mistake_is_named_where_it_stands() {
         ("f(queue^", "found the end"),
         ("f(queue) ^extra", "`where` or the end"),
         ("f(^é: i32, queue)", "unexpected character 'é'"),
+        ("f<^f32: f16>(queue)", "is a type already"),
+        ("f<T: f16 | ^f16>(queue)", "listed twice"),
+        (
+            "^f<T: f16>(x: Scratch<T, [1]>, queue)",
+            "no tensor that is passed has the dtype `T`",
+        ),
+        (
+            "f<T: f16 | i32>(x: In<T, []>, a: ^T, queue)",
+            "all floats or all integers",
+        ),
+        (
+            "f<T: i32 | i64>(x: In<T, [^n]>, n: T, queue)",
+            "wanted an integer",
+        ),
+        (
+            "f(x: In<f32, [a, b], ^strides = [1]>, queue)",
+            "each extent has one stride",
+        ),
+        (
+            "f(x: In<f32, [a], strides = [^s / 2]>, queue)",
+            "`s` cannot be derived",
+        ),
+        (
+            "f(x: Zeroed<f32, [a], ^strides = [2]>, queue)",
+            "wanted `align` or `>`",
+        ),
+        (
+            "f(x: In<f32, [a], ^may_be = y>, queue)",
+            "wanted `align` or `strides` or `>`",
+        ),
+        ("f(^y: Out<f32, [a], may_be = z>, queue)", "`z` is none"),
+        ("f(s: Scratch<f32, [^n]>, queue)", "make it a parameter"),
+        (
+            "f(n: i8 = ^128, queue)",
+            "a default that fits i8, found `128`",
+        ),
+        ("f(n: i32 = ^1.5, queue)", "a default that fits i32"),
+        ("f(x: f16 = ^-1e5, queue)", "a default that fits f16"),
+        ("f(x: f64 = ^inf, queue)", "a default that fits f64"),
+        ("f(^s: {}, queue)", "a struct has a field"),
+        ("f(s: { ^queue })", "a field is a tensor"),
+        ("f(n: i32, s: { ^n: i32 }, queue)", "declared twice"),
+        (
+            "f(^x: InOut<f32, [n]>, queue) backward = g",
+            "cannot have `x: InOut",
+        ),
     ] {
         let error = marked
             .replacen('^', "", 1)
@@ -104,6 +208,9 @@ fn limits_are_errors() {
     assert!(refusal(format!("f({}queue)", list(64, |i| format!("a{i}: i8,")))).contains("64"));
     let names = list(33, |i| format!("a{i},"));
     assert!(refusal(format!("f(x: In<u8, [{names}]>, queue)")).contains("32 names"));
+    assert!(refusal(format!("f({}", "s: {".repeat(100_000))).contains("8 deep"));
+    let types = list(4, |i| format!("T{i}: i8 | u8 | f16,"));
+    assert!(refusal(format!("f<{types}>(queue)")).contains("64 combinations"));
     for long in ["(".repeat(100_000), "1 + ".repeat(100_000)] {
         assert!(refusal(format!("f(queue) where {long}")).contains("100 terms"));
     }
@@ -188,6 +295,12 @@ fn a_device_signature_gives_its_range() {
     for (text, part) in [
         ("f(x: In<f32, [n]>)", "`over [1]` for a single task"),
         ("f(queue) over [1]", "takes no `queue`"),
+        ("f(s: { n: i32 }) over [n]", "has no struct"),
+        (
+            "f<T: f32>(x: In<T, [n]>) over [n]",
+            "has no dtype parameters",
+        ),
+        ("f(x: In<f32, [n / 2]>) over [n]", "`n` cannot be derived"),
         ("f() over []", "1 to 3 dimensions"),
         ("f() over [4, 4] by [2]", "as many dimensions"),
         ("f() over [n]", "neither an extent nor a parameter"),

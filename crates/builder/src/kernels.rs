@@ -88,6 +88,8 @@ pub struct Kernels {
     pub(crate) cpu: Option<bool>,
     pub(crate) cpu_by_default: bool,
     pub(crate) check: bool,
+    pub(crate) debug: bool,
+    pub(crate) portable: bool,
     pub(crate) math: Math,
     pub(crate) syclbin: Option<State>,
     pub(crate) jobs: Option<usize>,
@@ -136,7 +138,7 @@ impl Kernels {
         self
     }
 
-    /// Sets the register mode of every kernel: `128`, `256`, `"auto"` or a [`Grf`].
+    /// Sets the register mode of each kernel that has no `grf_size` property: `128`, `256`, `"auto"` or a [`Grf`].
     pub fn grf(&mut self, mode: impl ToString) -> &mut Self {
         self.grf = Some(mode.to_string());
         self
@@ -179,6 +181,19 @@ impl Kernels {
     /// Adds a build for the CPU executor that checks memory accesses and races.
     pub fn check(&mut self, enabled: bool) -> &mut Self {
         self.check = enabled;
+        self
+    }
+
+    /// Builds for the CPU executor so that a debugger can stop on a kernel's line and show its
+    /// variables. That build is not optimised, and names this machine's folders.
+    pub fn debug(&mut self, enabled: bool) -> &mut Self {
+        self.debug = enabled;
+        self
+    }
+
+    /// On Linux, links so that the library loads wherever PyTorch's wheels do: `manylinux_2_28`.
+    pub fn portable(&mut self, enabled: bool) -> &mut Self {
+        self.portable = enabled;
         self
     }
 

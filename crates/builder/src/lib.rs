@@ -29,6 +29,8 @@ pub mod inspect;
 mod jobs;
 mod kernels;
 mod pipeline;
+#[doc(hidden)]
+pub mod portable;
 mod targets;
 #[cfg(all(test, unix))]
 mod tests;
@@ -36,6 +38,8 @@ mod tether;
 pub mod toolchain;
 mod watch;
 
+#[doc(hidden)]
+pub use cache::keep;
 pub use error::{Error, Result};
 pub use files::replace as write_file;
 pub use kernels::{Built, Grf, Kernels};

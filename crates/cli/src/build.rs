@@ -11,6 +11,22 @@ pub struct Args {
     /// SYCL or ESIMD sources
     #[arg(required = true, value_name = "SRC")]
     sources: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+    /// Write a SYCLBIN file in this state instead of a library
+    #[arg(long, value_name = "input|object|executable")]
+    syclbin: Option<State>,
+    /// The compilation database to update [default: compile_commands.json beside LIB]
+    #[arg(long, value_name = "FILE")]
+    compile_commands: Option<PathBuf>,
+    /// The library or SYCLBIN to write
+    #[arg(short, long, value_name = "LIB")]
+    output: PathBuf,
+}
+
+/// How sources are built.
+#[derive(clap::Args)]
+pub struct Options {
     /// cpu, spirv, native, or what ocloc takes (bmg, ptl-h, xe2-hpg, 20.1.0), with commas between
     ///
     /// The default is TORCH_XPU_ARCH_LIST, or else the GPUs present, or else bmg and ptl-h; each
@@ -23,30 +39,24 @@ pub struct Args {
     /// Registers for each GPU thread
     #[arg(long, value_name = "128|256|auto")]
     grf: Option<Grf>,
-    /// Write a SYCLBIN file in this state instead of a library
-    #[arg(long, value_name = "input|object|executable")]
-    syclbin: Option<State>,
     /// Add a CPU build that checks memory accesses and races
     #[arg(long)]
-    check: bool,
+    pub check: bool,
+    /// Build for the CPU so that gdb stops in kernels and shows their variables
+    #[arg(long)]
+    debug: bool,
     /// Allow reordered arithmetic, and assume that no value is infinite or NaN
     #[arg(long)]
     fast_math: bool,
     /// Define a macro
-    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]")]
     defines: Vec<String>,
     /// Add a folder to the include path
-    #[arg(short = 'I', value_name = "DIR")]
+    #[arg(short = 'I', long = "include", value_name = "DIR")]
     includes: Vec<PathBuf>,
     /// Commands to run at once [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// The compilation database to update [default: compile_commands.json beside LIB]
-    #[arg(long, value_name = "FILE")]
-    compile_commands: Option<PathBuf>,
-    /// The library or SYCLBIN to write
-    #[arg(short, long, value_name = "LIB")]
-    output: PathBuf,
     /// More arguments for icpx
     #[arg(last = true, value_name = "FLAG")]
     flags: Vec<String>,
@@ -59,11 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .unwrap_or_default()
             .to_string_lossy(),
     );
-    kernels
-        .files(&args.sources)
-        .needs(&args.needs)
-        .check(args.check)
-        .fast_math(args.fast_math);
+    args.options.apply(kernels.files(&args.sources));
     kernels.progress(|step| eprintln!("{step}"));
     // Nothing belongs beside a device or a pipe.
     let beside = match args.output.exists() {
@@ -78,19 +84,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(database) = args.compile_commands.or(beside) {
         kernels.compile_commands(database);
     }
-    if !args.target.is_empty() {
-        kernels.targets(&args.target);
-    }
-    if let Some(grf) = args.grf {
-        kernels.grf(grf);
-    }
     if let Some(state) = args.syclbin {
         kernels.syclbin(state);
     }
-    if let Some(jobs) = args.jobs {
-        kernels.jobs(jobs.get());
-    }
-    add_options(&mut kernels, &args.defines, &args.includes, &args.flags);
     let built = kernels.build_to(&args.output)?;
     print_warnings(&built);
     let cached = if built.steps_run.is_empty() {
@@ -104,6 +100,26 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         built.targets.join(", ")
     );
     Ok(())
+}
+
+impl Options {
+    pub fn apply(&self, kernels: &mut Kernels) {
+        kernels
+            .needs(&self.needs)
+            .check(self.check)
+            .debug(self.debug)
+            .fast_math(self.fast_math);
+        if !self.target.is_empty() {
+            kernels.targets(&self.target);
+        }
+        if let Some(grf) = self.grf {
+            kernels.grf(grf);
+        }
+        if let Some(jobs) = self.jobs {
+            kernels.jobs(jobs.get());
+        }
+        add_options(kernels, &self.defines, &self.includes, &self.flags);
+    }
 }
 
 /// Each of `defines` is `NAME` or `NAME=VALUE`.

@@ -26,6 +26,8 @@ enum Command {
     Selftest(selftest::Args),
     New(new::Args),
     Wheel(wheel::Args),
+    #[command(hide = true)]
+    Module(wheel::module::Args),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Command::Selftest(args) => selftest::run(args, out),
         Command::New(args) => new::run(args, out),
         Command::Wheel(args) => wheel::run(args, out),
+        Command::Module(args) => wheel::module::run(args, out),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;

@@ -6,6 +6,10 @@ pub const INSTRUCTIONS: &str = "-march=x86-64-v3";
 /// For both passes, unless the user gives another level.
 pub const OPTIMISATION: &str = "-O2";
 
+/// For both passes, so that a debugger sees every variable. The last map wins, and this one keeps each
+/// path as it is.
+pub const DEBUG: [&str; 4] = ["-O0", "-g", "-fstandalone-debug", "-fdebug-prefix-map=/=/"];
+
 /// What `objcopy` does to kernel code: see `kernel_code.hpp`. Linkers that know split stacks would
 /// rewrite each function that calls the runtime.
 pub const KERNEL_SECTIONS: &[&str] = &[

@@ -3,11 +3,10 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::Attribute;
-use tch_xpu_abi::library::LibraryFile;
 use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::signature::{Param, ParamKind, ScalarType};
 
-use crate::parse::{Kernel, Library, rust_ident};
+use crate::parse::{Kernel, Library, rust_ident, variable};
 
 pub fn library(library: &Library) -> TokenStream {
     let Library {
@@ -15,22 +14,28 @@ pub fn library(library: &Library) -> TokenStream {
         visibility,
         ident,
         name,
+        manifest,
         kernels,
     } = library;
     let conditions = cfgs(attrs);
     let fields: Vec<_> = kernels.iter().map(|kernel| &kernel.method).collect();
     let field_cfgs: Vec<_> = kernels.iter().map(|kernel| cfgs(&kernel.attrs)).collect();
     let signatures = kernels.iter().map(|kernel| kernel.signature.to_string());
+    let backwards = kernels.iter().map(|kernel| {
+        let mut declared = kernels.iter().map(|other| &other.signature);
+        let found = declared.find(|other| Some(other.name()) == kernel.signature.backward());
+        let text = found.map(ToString::to_string);
+        text.map_or(
+            quote!(::core::option::Option::None),
+            |text| quote!(::core::option::Option::Some(#text)),
+        )
+    });
     let methods = kernels.iter().map(methods);
     let doc = format!("\n\nThe kernels of the library `{name}`, loaded for one device.");
 
-    // `tch_xpu_build::Kernels::compile` sets this variable for the crate that it builds for.
-    let variable = format!(
-        "TCH_XPU_LIBRARY_{}",
-        name.to_ascii_uppercase().replace('-', "_")
-    );
-    let embedded = std::env::var_os(&variable).map(|path| {
-        let contradictions = contradictions(kernels, &std::fs::read(path).unwrap_or_default());
+    let variable = variable(name);
+    let embedded = std::env::var_os(&variable).map(|_| {
+        let contradictions = contradictions(kernels, manifest.as_ref());
         quote! {
             #conditions
             const _: () = { #contradictions };
@@ -91,7 +96,7 @@ pub fn library(library: &Library) -> TokenStream {
             unsafe fn __bind(library: ::tch_xpu::Library) -> ::tch_xpu::Result<Self> {
                 ::core::result::Result::Ok(Self {
                     // SAFETY: `unsafe library` vouches for the signatures.
-                    #(#field_cfgs #fields: unsafe { library.kernel(#signatures) }?,)*
+                    #(#field_cfgs #fields: unsafe { library.kernel_with_backward(#signatures, #backwards) }?,)*
                     library,
                 })
             }
@@ -101,12 +106,10 @@ pub fn library(library: &Library) -> TokenStream {
     }
 }
 
-/// An error for each signature that the library contradicts. Loading reports whatever else is wrong.
-fn contradictions(kernels: &[Kernel], library: &[u8]) -> TokenStream {
-    let file = LibraryFile::parse(library).ok();
-    let manifest = file.and_then(|file| Manifest::of(&file.images[0]).ok());
+/// An error for each signature that the library contradicts.
+fn contradictions(kernels: &[Kernel], manifest: Option<&Manifest>) -> TokenStream {
     let errors = kernels.iter().filter_map(|kernel| {
-        let error = manifest.as_ref()?.confirms(&kernel.signature).err()?;
+        let error = manifest?.confirms(&kernel.signature).err()?;
         let (conditions, message) = (cfgs(&kernel.attrs), error.to_string());
         Some(quote_spanned!(kernel.method.span()=> #conditions ::core::compile_error!(#message);))
     });
@@ -121,8 +124,8 @@ fn methods(kernel: &Kernel) -> TokenStream {
     } = kernel;
     let conditions = cfgs(attrs);
     let unchecked = format_ident!("{method}_unchecked", span = method.span());
-    let (names, types): (Vec<_>, Vec<_>) = signature.passed().filter_map(rust_param).unzip();
-    let (all_names, all_types): (Vec<_>, Vec<_>) =
+    let (params, args): (Vec<_>, Vec<_>) = signature.passed().filter_map(rust_param).unzip();
+    let (all_params, all_args): (Vec<_>, Vec<_>) =
         signature.params().iter().filter_map(rust_param).unzip();
     let doc = format!("\n\nChecks the arguments and launches\n\n```text\n{signature}\n```");
     let unchecked_doc = format!(
@@ -135,25 +138,37 @@ fn methods(kernel: &Kernel) -> TokenStream {
         #(#attrs)*
         #[doc = #doc]
         #[inline]
-        pub fn #method(&self, #(#names: #types),*) -> ::tch_xpu::Result<()> {
-            self.#method.launch(&[#(::tch_xpu::Arg::from(#names)),*])
+        pub fn #method(&self, #(#params),*) -> ::tch_xpu::Result<()> {
+            self.#method.launch(&[#(#args),*])
         }
 
         #conditions
         #[doc = #unchecked_doc]
         #[inline]
-        pub unsafe fn #unchecked(&self, #(#all_names: #all_types),*) -> ::tch_xpu::Result<()> {
+        pub unsafe fn #unchecked(&self, #(#all_params),*) -> ::tch_xpu::Result<()> {
             // SAFETY: the caller vouches for the arguments.
-            unsafe { self.#method.launch_unchecked(&[#(::tch_xpu::Arg::from(#all_names)),*]) }
+            unsafe { self.#method.launch_unchecked(&[#(#all_args),*]) }
         }
     }
 }
 
-/// A parameter's name and type in Rust; `None` for the queue.
-fn rust_param(param: &Param) -> Option<(syn::Ident, TokenStream)> {
+/// A parameter as Rust declares it, and as it becomes an `Arg`; `None` for the queue.
+fn rust_param(param: &Param) -> Option<(TokenStream, TokenStream)> {
     let ty = match &param.kind {
         ParamKind::Queue => return None,
-        ParamKind::Tensor(tensor) => {
+        ParamKind::Reference { ty, writes } => {
+            let (mutable, ty) = (
+                writes.then(|| quote!(mut)),
+                rust_ident(ty, Span::call_site()),
+            );
+            quote!(&#mutable #ty)
+        }
+        // The launch narrows it to the dtype that the tensors choose.
+        ParamKind::Scalar { ty, .. } if param.type_param.is_some() => match ty.range() {
+            Some(_) => quote!(::core::primitive::i128),
+            None => quote!(::core::primitive::f64),
+        },
+        ParamKind::Tensor(tensor) | ParamKind::Scratch(tensor) => {
             let mutable = tensor.access.writes().then(|| quote!(mut));
             let reference = quote!(&#mutable ::tch_xpu::tch::Tensor);
             if tensor.optional {
@@ -170,7 +185,14 @@ fn rust_param(param: &Param) -> Option<(syn::Ident, TokenStream)> {
             }
         }
     };
-    Some((rust_ident(&param.name, Span::mixed_site()), ty))
+    let name = rust_ident(&param.name, Span::mixed_site());
+    Some(match param.default {
+        Some(_) => (
+            quote!(#name: impl ::core::convert::Into<::core::option::Option<#ty>>),
+            quote!(::tch_xpu::Arg::from(#name.into())),
+        ),
+        None => (quote!(#name: #ty), quote!(::tch_xpu::Arg::from(#name))),
+    })
 }
 
 fn cfgs(attrs: &[Attribute]) -> TokenStream {

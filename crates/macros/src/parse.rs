@@ -5,6 +5,8 @@ use proc_macro2::{Delimiter, Spacing, Span, TokenTree};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Expr, Ident, Lit, LitStr, Result, Token, Visibility};
+use tch_xpu_abi::library::LibraryFile;
+use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::signature::{Signature, SignatureError};
 
 syn::custom_keyword!(library);
@@ -20,7 +22,23 @@ pub struct Library {
     pub ident: Ident,
     /// What the build script calls it.
     pub name: String,
+    /// That of the build, if a build script has made one.
+    pub manifest: Option<Manifest>,
     pub kernels: Vec<Kernel>,
+}
+
+/// `tch_xpu_build::Kernels::compile` sets it to the library's path, for the crate that it builds for.
+pub fn variable(library: &str) -> String {
+    format!(
+        "TCH_XPU_LIBRARY_{}",
+        library.to_ascii_uppercase().replace('-', "_")
+    )
+}
+
+/// Loading reports whatever is wrong with the file.
+fn manifest(library: &str) -> Option<Manifest> {
+    let bytes = std::fs::read(std::env::var_os(variable(library))?).ok()?;
+    Manifest::of(&LibraryFile::parse(&bytes).ok()?.images[0]).ok()
 }
 
 pub struct Kernel {
@@ -31,7 +49,7 @@ pub struct Kernel {
 
 impl Parse for Libraries {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        all(input).map(Self)
+        all(input, Library::parse).map(Self)
     }
 }
 
@@ -50,28 +68,36 @@ impl Parse for Library {
         let name = name.map_or_else(|| ident.unraw().to_string().to_snake_case(), |n| n.value());
         let body;
         syn::braced!(body in input);
+        let manifest = manifest(&name);
         Ok(Self {
             attrs,
             visibility,
             ident,
             name,
-            kernels: all(&body)?,
+            kernels: all(&body, |input| Kernel::parse(input, manifest.as_ref()))?,
+            manifest,
         })
     }
 }
 
-impl Parse for Kernel {
-    fn parse(input: ParseStream<'_>) -> Result<Self> {
+impl Kernel {
+    fn parse(input: ParseStream<'_>, manifest: Option<&Manifest>) -> Result<Self> {
         let mut attrs = input.call(Attribute::parse_outer)?;
         let rust_name = take_setting(&mut attrs, "rust_name")?;
         input.parse::<Token![fn]>()?;
         let span = input.span();
-        let mut text = Text::default();
+        let (mut text, is_name) = (Text::default(), input.peek2(Token![;]));
         while !input.is_empty() && !input.peek(Token![;]) {
             text.push_tree(input.parse()?);
         }
         text.push("", input.parse::<Token![;]>()?.span);
-        let signature: Signature = text.text.parse().map_err(|error| text.locate(error))?;
+        let lacks = "a name alone stands for a described kernel of a library that the build script compiles, and \
+                     there is none of this name: write its signature";
+        let signature: Signature = match is_name {
+            true => (manifest.and_then(|it| it.get(text.text.trim())).cloned())
+                .ok_or_else(|| Error::new(span, lacks))?,
+            false => text.text.parse().map_err(|error| text.locate(error))?,
+        };
 
         let method = match rust_name {
             Some(name) => name.parse()?,
@@ -101,8 +127,11 @@ pub fn rust_ident(name: &str, span: Span) -> Ident {
     }
 }
 
-fn all<T: Parse>(input: ParseStream<'_>) -> Result<Vec<T>> {
-    std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect()
+pub fn all<T>(
+    input: ParseStream<'_>,
+    one: impl Fn(ParseStream<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    std::iter::from_fn(|| (!input.is_empty()).then(|| one(input))).collect()
 }
 
 /// Removes `#[name = "text"]` from `attrs`, and gives its text.

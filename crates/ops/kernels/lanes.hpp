@@ -8,13 +8,15 @@
 #include <sycl/ext/intel/esimd.hpp>
 #include <tch_xpu/kernel.hpp>
 
+// A signature's input whose rows lie `name_pitch` elements apart.
+#define TCH_XPU_ROWS(name)                                                                         \
+  #name ": In<T, [..rows, cols], strides = [" #name "_pitch, 1], align = 2>, "
+
 namespace tch_xpu::transformer {
 
 namespace esimd = sycl::ext::intel::esimd;
 using esimd::simd;
 
-// The element types, named as in a signature so that one macro can spell both.
-using f32 = float;
 using f16 = sycl::half;
 using bf16 = sycl::ext::oneapi::bfloat16;
 

@@ -1,31 +1,42 @@
 //! What the transformer functions share. The rest of their checks are the kernels' signatures.
 
 use tch_xpu::tch::{Kind, Tensor};
-use tch_xpu::{Arg, Error, Result, Xpu, XpuTensor};
+use tch_xpu::{Error, Result, Xpu, XpuTensor};
 
 use crate::family::Family;
 use crate::operand::probe::{refuse_tracked, require_strided};
 
 /// One call of a function, on the device and in the kind of its first tensor.
-pub(crate) struct Call {
+pub(crate) struct Call<K: 'static> {
     name: &'static str,
-    family: &'static Family,
+    family: &'static Family<K>,
     xpu: Xpu,
     kind: Kind,
 }
 
-impl Call {
-    /// Once this succeeds, tch can tell the sizes and strides of each tensor without a panic.
+impl<K> Call<K> {
+    /// For a function with no backward kernel.
     pub(crate) fn new(
-        family: &'static Family,
+        family: &'static Family<K>,
         name: &'static str,
         first: &Tensor,
         others: &[Option<&Tensor>],
     ) -> Result<Self> {
-        for tensor in others.iter().flatten().chain([&first]) {
-            require_strided(name, tensor)?;
-            refuse_tracked(name, tensor)?;
-        }
+        let call = Self::differentiable(family, name, first, others)?;
+        let mut tensors = others.iter().flatten().chain([&first]);
+        tensors.try_for_each(|tensor| refuse_tracked(name, tensor))?;
+        Ok(call)
+    }
+
+    /// Once this succeeds, tch can tell the sizes and strides of each tensor without a panic.
+    pub(crate) fn differentiable(
+        family: &'static Family<K>,
+        name: &'static str,
+        first: &Tensor,
+        others: &[Option<&Tensor>],
+    ) -> Result<Self> {
+        let mut tensors = others.iter().flatten().chain([&first]);
+        tensors.try_for_each(|tensor| require_strided(name, tensor))?;
         Ok(Self {
             name,
             family,
@@ -39,10 +50,9 @@ impl Call {
         self.xpu.empty(shape, self.kind)
     }
 
-    /// Launches the family's dispatcher `kernel` for the call's kind.
-    pub(crate) fn launch(&self, kernel: &str, args: &[Arg<'_>]) -> Result<()> {
-        let kernel = self.family.typed(&self.xpu, self.name, kernel, self.kind)?;
-        kernel.launch(args)
+    /// The family's kernels on the call's device.
+    pub(crate) fn kernels(&self) -> Result<&'static K> {
+        self.family.on(&self.xpu)
     }
 
     /// A signature that flattens two tensors would take any two shapes of one size.
@@ -74,9 +84,3 @@ impl Call {
         Err(Error::invalid(self.name, message))
     }
 }
-
-/// The arguments of a launch, each made into an [`Arg`].
-macro_rules! args {
-    ($($arg:expr),* $(,)?) => { &[$(tch_xpu::Arg::from($arg)),*] };
-}
-pub(crate) use args;

@@ -54,8 +54,6 @@ mod verdict;
 
 #[cfg(feature = "aten")]
 mod register;
-#[cfg(all(test, feature = "general"))]
-mod tests;
 
 #[cfg(feature = "activation")]
 pub use activation::*;

@@ -39,17 +39,19 @@ fn takes_the_checks_of_its_device(family: &str, make: fn((Kind, &Xpu)) -> Result
 
 #[test]
 fn full() {
-    takes_the_checks_of_its_device("ELEMENTWISE", |options| ops::full([3], 2, options));
+    takes_the_checks_of_its_device("library elementwise", |options| ops::full([3], 2, options));
 }
 
 #[test]
 fn arange() {
-    takes_the_checks_of_its_device("ARANGE", |options| ops::arange(3, options));
+    takes_the_checks_of_its_device("library arange", |options| ops::arange(3, options));
 }
 
 #[test]
 fn generator() {
-    takes_the_checks_of_its_device("RANDOM", |options| Generator::new(1).randn([3], options));
+    takes_the_checks_of_its_device("library random", |options| {
+        Generator::new(1).randn([3], options)
+    });
 }
 
 /// `sum` gives 3 for `[1, 2]`.
@@ -64,12 +66,12 @@ fn finds_the_checks_through_a_tensor(family: &str, sum: fn(&Tensor) -> Result<Te
 
 #[test]
 fn a_general_operator_of_tensors() {
-    finds_the_checks_through_a_tensor("REDUCE", |x| ops::sum(x, None));
+    finds_the_checks_through_a_tensor("library reduce", |x| ops::sum(x, None));
 }
 
 #[test]
 fn a_transformer_operator() {
-    finds_the_checks_through_a_tensor("GEMM", |x| {
+    finds_the_checks_through_a_tensor("library gemm", |x| {
         let row = x.to_kind(Kind::Half).view([1, 2]);
         Ok(ops::linear(&row, &row.ones_like(), None)?.to_kind(Kind::Float))
     });
@@ -100,7 +102,7 @@ fn a_custom_elementwise_and_its_copy() {
         let (mut out, input) = (x.narrow(0, 0, 2), x.narrow(0, 1, 2));
         let hypot = custom(&xpu, "maps", "my_hypot");
         let result = hypot.elementwise_out(&mut out, &[(&input).into(), 4.into()]);
-        assert_checked(result, "ELEMENTWISE");
+        assert_checked(result, "library elementwise");
     });
 }
 
@@ -111,7 +113,7 @@ fn the_helpers_of_a_custom_scatter_and_sort() {
         let index = Tensor::from_slice(&[1_i64, 0]);
         drop(ops::scatter_add(&x, 0, &index, &x).unwrap());
         let [scatter, sort] = ["add_twice", "by_magnitude"].map(|f| custom(&checked(), "folds", f));
-        assert_checked(scatter.scatter(&x, 0, &index, &x), "INDEXING");
-        assert_checked(sort.sort(&x, 0, false), "SORT");
+        assert_checked(scatter.scatter(&x, 0, &index, &x), "library indexing");
+        assert_checked(sort.sort(&x, 0, false), "library sort");
     });
 }

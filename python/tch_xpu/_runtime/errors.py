@@ -25,6 +25,10 @@ class SignatureError(Error, ValueError):
     """A signature's text is invalid."""
 
 
+class BuildError(Error, RuntimeError):
+    """Kernels could not be built. It has the compiler's own message."""
+
+
 class LoadError(Error, ImportError):
     """A library, a kernel in it, or the SYCL runtime could not be loaded."""
 

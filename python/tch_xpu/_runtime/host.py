@@ -46,7 +46,7 @@ _unpack_dual: Any = forward_ad.unpack_dual
 def describe(
     kernel: str, argument: str, tensor: object, writes: bool
 ) -> tuple[int, Sequence[int], str, int, list[str]]:
-    """A tensor's address, sizes, dtype, device and the names of its `TensorFlags`."""
+    """Its address, sizes then strides, dtype, device and names of `TensorFlags`."""
 
     def refusal(wanted: str, found: str) -> errors.ArgumentError:
         return errors.ArgumentError(kernel, argument, wanted, found)
@@ -74,7 +74,8 @@ def describe(
             "TRACED": writes and _is_traced(),
         }
         dtype = _DTYPES.get(str(tensor.dtype).removeprefix("torch."), "")
-        return address, tensor.shape, dtype, device, [f for f in flags if flags[f]]
+        layout = [*tensor.shape, *tensor.stride()]
+        return address, layout, dtype, device, [f for f in flags if flags[f]]
 
 
 def _is_traced() -> bool:
@@ -110,14 +111,27 @@ def _address(tensor: torch.Tensor, writes: bool) -> int:
     """The address of the first element, or 0 if no memory holds the elements."""
     offset = int(tensor.storage_offset()) * tensor.element_size()
     try:
-        fits = offset + tensor.nbytes <= tensor.untyped_storage().nbytes()
-        if tensor.is_contiguous() and not fits:
+        if offset + span(tensor) > tensor.untyped_storage().nbytes():
             return 0
         address = tensor.data_ptr()
     except RuntimeError:
         # Such as a wrapper of `vmap`, which has no storage.
         return 0
     return address if address > offset else 0
+
+
+def span(tensor: torch.Tensor) -> int:
+    """The bytes from its first element to the end of its last. It has some."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = sum((size - 1) * stride for size, stride in steps)
+    return (last + 1) * tensor.element_size()
+
+
+def scratch(device: str, size: int) -> tuple[torch.Tensor, int]:
+    """New bytes, and their address."""
+    tensor = _real_tensor(device, size)
+    with _without_overrides():
+        return tensor, tensor.data_ptr()
 
 
 def scalar(kernel: str, argument: str, value: object) -> bool | int | float:
@@ -138,15 +152,21 @@ def no_number(kernel: str, argument: str, value: object) -> errors.ArgumentError
 
 
 def in_order(
-    kernel: str, names: list[str], args: tuple[object, ...], kwargs: dict[str, object]
+    kernel: str,
+    names: dict[str, bool],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
 ) -> tuple[object, ...]:
-    """The arguments of a call with keywords, by position."""
-    rest = names[len(args) :]
-    if sorted(kwargs) != sorted(rest):
+    """The arguments of a call with keywords, by position.
+
+    `names` tells of each whether it has a default.
+    """
+    rest = list(names)[len(args) :]
+    if not {name for name in rest if not names[name]} <= kwargs.keys() <= set(rest):
         found = f"{len(args)} by position, and {', '.join(kwargs)}"
         wanted = f"{len(names)} arguments ({', '.join(names)})"
         raise errors.ArgumentError(kernel, None, wanted, found)
-    return (*args, *(kwargs[name] for name in rest))
+    return (*args, *(kwargs.get(name) for name in rest))
 
 
 def bump_version(kernel: str, tensor: torch.Tensor) -> None:
@@ -238,7 +258,7 @@ def release_kernels(kernels: list[str]) -> None:
             del _shared.owners[kernel]
 
 
-def _real_tensor(device: torch.device | str) -> torch.Tensor:
+def _real_tensor(device: torch.device | str, size: int = 1) -> torch.Tensor:
     """Also inside a mode that fakes or traces tensors."""
     with _without_overrides(), torch._C._DisableTorchDispatch():
-        return torch.empty(1, device=device)
+        return torch.empty(size, dtype=torch.uint8, device=device)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,7 +52,7 @@ class Library:
         from . import host
 
         if (name := signature.strip()).isidentifier():
-            described = [text.partition("(")[0] for text in self.signatures]
+            described = [re.split("[(<]", text)[0] for text in self.signatures]
             if name not in described:
                 raise SignatureError(
                     "wanted a signature, or the name of a described kernel "

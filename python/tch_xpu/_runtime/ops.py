@@ -1,9 +1,8 @@
-"""What the generated functions of a wheel are made of."""
+"""Makes the generated functions of a wheel operators of torch."""
 
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -11,10 +10,9 @@ from torch._library.custom_ops import OPDEFS
 from torch.autograd import forward_ad
 
 from .errors import ArgumentError
-from .host import no_tensor, refuse_gradient, refuse_tangent, scalar
+from .host import refuse_gradient, refuse_tangent, scalar
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_sym_max: Callable[[int, int], int] = torch.sym_max
 _definitions: list[torch.library.Library] = []
 
 
@@ -46,57 +44,11 @@ def is_observed(*tensors: object) -> bool:
     return False
 
 
-def shape(
-    kernel: str, argument: str, tensor: object, extents: str, rank: int, flattens: bool
-) -> Sequence[int]:
-    """The shape of an input that an output's shape depends on."""
-    if not isinstance(tensor, torch.Tensor):
-        raise no_tensor(kernel, argument, tensor)
-    if tensor.is_nested:
-        raise ArgumentError(kernel, argument, "a strided tensor", "a nested one")
-    sizes = tensor.shape
-    if len(sizes) < rank - 1 if flattens else len(sizes) != rank:
-        raise ArgumentError(kernel, argument, f"shape {extents}", str(list(sizes)))
-    return sizes
-
-
-def device(kernel: str, argument: str, tensor: object) -> torch.device:
-    """The device of the input that outputs are put beside."""
-    if isinstance(tensor, torch.Tensor):
-        return tensor.device
-    raise no_tensor(kernel, argument, tensor)
-
-
-def extent(kernel: str, argument: str, value: int) -> int:
-    """An extent that the caller gives, since no input does."""
-    is_integer = isinstance(value, (int, Integral, torch.SymInt))
-    if not is_integer or isinstance(value, bool) or value < 0:
-        raise ArgumentError(kernel, argument, "a size of 0 or more", repr(value))
-    return value
-
-
 def number(kernel: str, argument: str, value: object) -> object:
     """A float as an operator takes it: NumPy's are converted, and tensors refused."""
     if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
         return value
     return scalar(kernel, argument, value)
-
-
-def or_zero(size: int) -> int:
-    """In place of a negative size, one with which the launch can refuse the call."""
-    return _sym_max(size, 0)
-
-
-def quotient(left: int, right: int) -> int:
-    """Rounds toward zero. By zero any result will do: the launch refuses the call."""
-    if right == 0:
-        return 0
-    size = abs(left) // abs(right)
-    return size if bool(left < 0) == bool(right < 0) else -size
-
-
-def remainder(left: int, right: int) -> int:
-    return left - right * quotient(left, right)
 
 
 def publish(
@@ -135,6 +87,14 @@ class _Alias:
         return functools.partial(getattr(torch.library, registration), self._operator)
 
 
+def _padded(schema: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Torch leaves out the last arguments if they are the defaults."""
+    defaults = [
+        it.default_value for it in torch._C.parse_schema(f"f{schema}").arguments
+    ]
+    return lambda *values: function(*values, *defaults[len(values) :])
+
+
 def define(
     name: str,
     kernel: str,
@@ -152,7 +112,7 @@ def define(
                 raise ArgumentError(kernel, None, wanted, found)
             return function(*values)
 
-        return call
+        return _padded(schema, call)
 
     # Its backward pass is an error, until someone registers a formula.
     operator = torch.library.custom_op(
@@ -182,10 +142,11 @@ def define_mutating(
     written = [at for at, one in enumerate(operator._schema.arguments) if one.is_write]
 
     def outputs(values: Sequence[object]) -> list[torch.Tensor]:
-        return [v for at in written if isinstance(v := values[at], torch.Tensor)]
+        given = (value for at, value in enumerate(values) if at in written)
+        return [value for value in given if isinstance(value, torch.Tensor)]
 
     def autograd(*values: object) -> Any:
-        for argument, value in zip(arguments, values, strict=True):
+        for argument, value in zip(arguments, values, strict=False):
             if isinstance(value, torch.Tensor):
                 refuse_gradient(kernel, argument, value)
                 refuse_tangent(kernel, argument, value)
@@ -206,10 +167,10 @@ def define_mutating(
             below = keys & torch._C._after_ADInplaceOrView_keyset
             return operator.redispatch(below, *values)
 
-    library.impl(short, run, "CompositeExplicitAutograd")
+    library.impl(short, _padded(schema, run), "CompositeExplicitAutograd")
     library.impl(short, autograd, "Autograd")
     library.impl(short, in_place, "ADInplaceOrView", with_keyset=True)
-    torch.library.register_fake(name, allocate, lib=library)
+    torch.library.register_fake(name, _padded(schema, allocate), lib=library)
     if not written:
         # Or a compiler would drop the call, and with it the kernel's verdict.
         from torch._higher_order_ops import effects

@@ -1,12 +1,46 @@
-//! Derives a signature's names from the tensors' shapes, then checks extents and conditions.
+//! Derives a signature's names from the tensors' shapes and strides, then checks those and the
+//! conditions.
 
-use tch_xpu_abi::signature::{Bindings, Expr, ParamKind, Signature};
+use arrayvec::ArrayVec;
+use tch_xpu_abi::signature::{
+    Bindings, Expr, MAX_STRIDES, Param, ParamKind, Signature, TensorType,
+};
 
 use super::{ArgumentError, Mismatch, Present};
 
 type Result = std::result::Result<(), Box<ArgumentError>>;
 
+/// A stride that is never taken means nothing, and torch leaves any number there. Yet a name that
+/// only such a stride gives needs a value.
+#[derive(Clone, Copy)]
+pub(super) enum Untaken {
+    /// What it would be with no gap after the later dimensions.
+    Dense,
+    /// Torch's number.
+    AsFound,
+}
+
 impl Present<'_> {
+    /// The strides that are taken, with their values. With a rule for them, it is the others.
+    fn strides(&self, untaken: Option<Untaken>) -> ArrayVec<(&Expr, i64), MAX_STRIDES> {
+        let (mut all, mut dense) = (ArrayVec::new(), 1);
+        let Some((wanted, found)) =
+            (self.ty.strides.as_ref()).and_then(|it| Some((it, self.info.footprint(self.ty)?)))
+        else {
+            return all;
+        };
+        for (expr, &(size, stride)) in wanted.iter().zip(&found.dims).rev() {
+            let is_taken = size > 1 && self.bytes != 0;
+            all.extend(match (is_taken, untaken) {
+                (true, None) | (false, Some(Untaken::AsFound)) => Some((expr, stride)),
+                (false, Some(Untaken::Dense)) => Some((expr, dense)),
+                _ => None,
+            });
+            dense = dense.max(size.saturating_mul(if is_taken { stride } else { dense }));
+        }
+        all
+    }
+
     /// How many of the tensor's dimensions its first extent covers; `None` for the wrong rank.
     #[inline]
     fn leading(&self) -> Option<usize> {
@@ -41,6 +75,7 @@ impl Present<'_> {
 pub(super) fn bind_and_check(
     signature: &Signature,
     tensors: &[Present<'_>],
+    untaken: Untaken,
     bindings: &mut Bindings,
 ) -> Result {
     // Most extents are a bare name, which its first use binds and later uses must match.
@@ -49,6 +84,7 @@ pub(super) fn bind_and_check(
         if tensor.leading().is_none() {
             return Err(wrong_shape(signature, tensor, &Bindings::default()));
         }
+        settled &= tensor.ty.strides.is_none();
         for (extent, size) in tensor.dimensions() {
             if let Expr::Name(_, slot) = extent {
                 bindings.bind(*slot, size);
@@ -59,30 +95,29 @@ pub(super) fn bind_and_check(
     if settled {
         Ok(())
     } else {
-        solve_and_check(signature, tensors, bindings)
+        solve_and_check(signature, tensors, untaken, bindings)
     }
 }
 
 fn solve_and_check(
     signature: &Signature,
     tensors: &[Present<'_>],
+    untaken: Untaken,
     bindings: &mut Bindings,
 ) -> Result {
-    let dimensions = || tensors.iter().flat_map(Present::dimensions);
-    let solve_one = |bindings: &Bindings| {
-        dimensions().find_map(|(extent, size)| {
-            Some((
-                extent.solvable_for(bindings)?,
-                extent.solve(size, bindings)?,
-            ))
-        })
-    };
-    let solve_all = |bindings: &mut Bindings| {
+    let solve_all = |bindings: &mut Bindings, untaken| {
+        let solve_one = |bindings: &Bindings| {
+            let strides = tensors.iter().flat_map(|tensor| tensor.strides(untaken));
+            let mut all = tensors.iter().flat_map(Present::dimensions).chain(strides);
+            all.find_map(|(expr, total)| {
+                Some((expr.solvable_for(bindings)?, expr.solve(total, bindings)?))
+            })
+        };
         while let Some((slot, value)) = solve_one(bindings) {
             bindings.bind(slot, value);
         }
     };
-    solve_all(bindings);
+    solve_all(bindings, None);
     if bindings.count() < signature.names().len() {
         // The names that absent tensors would have given are 0, which may settle others.
         for param in signature.params() {
@@ -96,18 +131,47 @@ fn solve_and_check(
                     .for_each(|extent| zero_a_bare_name(extent, bindings));
             }
         }
-        solve_all(bindings);
+        solve_all(bindings, None);
+        solve_all(bindings, Some(untaken));
     }
     // What is still unknown has no solution, or is multiplied by zero.
     let solved = bindings.clone();
     zero_the_rest(signature, bindings);
-    let wrong = tensors.iter().find(|tensor| {
-        tensor
-            .dimensions()
-            .any(|(extent, size)| extent.eval(bindings) != Some(size))
-    });
-    wrong.map_or(Ok(()), |tensor| {
-        Err(wrong_shape(signature, tensor, &solved))
+    let is_wrong = |(expr, found): (&Expr, i64)| expr.eval(bindings) != Some(found);
+    if let Some(tensor) = tensors.iter().find(|it| it.dimensions().any(is_wrong)) {
+        return Err(wrong_shape(signature, tensor, &solved));
+    }
+    for tensor in tensors {
+        if let Some(strides) = &tensor.ty.strides
+            && (tensor.info.footprint(tensor.ty).is_none()
+                || tensor.strides(None).into_iter().any(is_wrong))
+        {
+            let texts: Vec<_> = strides.iter().map(Expr::to_string).collect();
+            let wanted = format!(
+                "strides [{}] over {}",
+                texts.join(", "),
+                tensor.ty.shape_text()
+            );
+            let found = format!("{:?} over {:?}", tensor.info.strides, tensor.info.sizes);
+            let wanted = with_values(wanted, signature, strides, &solved);
+            return Err(Mismatch::new(wanted, found).of(signature, tensor.param));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn scratch_bytes(
+    signature: &Signature,
+    param: &Param,
+    ty: &TensorType,
+    bindings: &Bindings,
+) -> std::result::Result<u64, Box<ArgumentError>> {
+    let times =
+        |all: i64, extent: &Expr| all.checked_mul(extent.eval(bindings).filter(|it| *it >= 0)?);
+    let bytes = ty.extents.iter().try_fold(ty.dtype.size() as i64, times);
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| {
+        let found = with_values(ty.shape_text(), signature, &ty.extents, bindings);
+        Mismatch::new("sizes of 0 or more that fit in memory", found).of(signature, param)
     })
 }
 
@@ -163,12 +227,17 @@ fn wrong_shape(
     tensor: &Present<'_>,
     bindings: &Bindings,
 ) -> Box<ArgumentError> {
-    let mut wanted = format!("shape {}", tensor.ty.shape_text());
-    let values = values_of(signature, &tensor.ty.extents, bindings);
-    if !values.is_empty() {
-        wanted += &format!(" with {values}");
-    }
+    let wanted = format!("shape {}", tensor.ty.shape_text());
+    let wanted = with_values(wanted, signature, &tensor.ty.extents, bindings);
     Mismatch::new(wanted, format!("{:?}", tensor.info.sizes)).of(signature, tensor.param)
+}
+
+#[cold]
+fn with_values(text: String, signature: &Signature, exprs: &[Expr], bindings: &Bindings) -> String {
+    match values_of(signature, exprs, bindings) {
+        values if values.is_empty() => text,
+        values => format!("{text} with {values}"),
+    }
 }
 
 /// `rows = 3, cols = 64`: the known names among `exprs`.

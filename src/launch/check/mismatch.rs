@@ -7,7 +7,7 @@ use tch_xpu_abi::signature::{Param, Signature};
 use crate::error::ArgumentError;
 
 /// An [`ArgumentError`] that does not yet know its kernel and argument.
-pub(super) struct Mismatch(Box<ArgumentError>);
+pub(crate) struct Mismatch(Box<ArgumentError>);
 
 impl Mismatch {
     #[cold]

@@ -4,7 +4,9 @@
 //! allocates nothing.
 
 mod extents;
+mod footprint;
 mod mismatch;
+mod overlap;
 mod quick;
 mod scalar;
 mod tensor;
@@ -12,14 +14,14 @@ mod tensor;
 mod tests;
 
 use arrayvec::ArrayVec;
-use tch_xpu_abi::signature::{Bindings, MAX_PARAMS, Param, ParamKind, Signature};
+use tch_xpu_abi::signature::{Bindings, Literal, MAX_PARAMS, Param, ParamKind, Signature};
 
-pub(super) use quick::Plan;
 pub use tensor::{TensorFlags, TensorInfo};
+pub(super) use {footprint::Footprint, mismatch::Mismatch, quick::Plan};
 
 use crate::device::Placement;
 use crate::error::ArgumentError;
-use mismatch::Mismatch;
+use extents::Untaken;
 use tensor::Present;
 
 /// One argument of a call.
@@ -27,7 +29,7 @@ use tensor::Present;
 pub enum Value<'a> {
     /// A tensor.
     Tensor(TensorInfo<'a>),
-    /// No tensor, for an `Option` parameter.
+    /// No tensor for an `Option` parameter, or a scalar's default.
     Absent,
     /// An integer, for an integer or a float parameter.
     Int(i128),
@@ -35,13 +37,32 @@ pub enum Value<'a> {
     Float(f64),
     /// A `bool`.
     Bool(bool),
+    /// A struct by reference.
+    Struct {
+        /// Where it is, in the host's memory.
+        address: usize,
+        /// The digest of its layout.
+        layout: u64,
+    },
 }
 
 impl Value<'_> {
+    /// The default of `param`, if it is absent and there is one.
+    #[inline]
+    pub(crate) fn or_default(&self, param: &Param) -> Self {
+        match (self, param.default) {
+            (Self::Absent, Some(Literal::Int(value))) => Self::Int(value),
+            (Self::Absent, Some(Literal::Float(value))) => Self::Float(value),
+            (Self::Absent, Some(Literal::Bool(value))) => Self::Bool(value),
+            _ => *self,
+        }
+    }
+
     fn describe(&self) -> String {
         match self {
             Self::Tensor(_) => "a tensor".to_owned(),
             Self::Absent => "none".to_owned(),
+            Self::Struct { .. } => "a struct".to_owned(),
             Self::Int(value) => value.to_string(),
             Self::Float(value) => format!("{value:?}"),
             Self::Bool(value) => value.to_string(),
@@ -49,7 +70,8 @@ impl Value<'_> {
     }
 }
 
-/// The bits of each C parameter in order, extended to 64. The queue's place holds 0.
+/// The bits of each C parameter in order, extended to 64. The queue's place holds 0, and that of
+/// scratch its size in bytes.
 pub type Words = ArrayVec<u64, MAX_PARAMS>;
 
 /// Whether a call that passed its checks has anything to do.
@@ -83,41 +105,61 @@ fn check_fully(
     values: &[Value<'_>],
     words: &mut Words,
 ) -> Result<Work, Box<ArgumentError>> {
+    // A condition on a stride that is never taken holds if either value meets it.
+    let mut attempt = |untaken| check_with(signature, device, values, untaken, words);
+    attempt(Untaken::Dense).or_else(|refusal| attempt(Untaken::AsFound).map_err(|_| refusal))
+}
+
+fn check_with(
+    signature: &Signature,
+    device: Placement,
+    values: &[Value<'_>],
+    untaken: Untaken,
+    words: &mut Words,
+) -> Result<Work, Box<ArgumentError>> {
     words.clear();
     let mut bindings = Bindings::default();
     let mut tensors = ArrayVec::<Present<'_>, MAX_PARAMS>::new();
     let mut values = values.iter();
     for param in signature.params() {
-        let word = match param.kind {
-            ParamKind::Derived { .. } | ParamKind::Queue => None,
-            _ => values.next().map(|value| {
-                match (&param.kind, value) {
-                    (ParamKind::Tensor(ty), Value::Tensor(info)) => {
-                        tensors.push(Present::check(param, ty, info, device)?);
-                    }
-                    (
-                        ParamKind::Scalar {
-                            slot: Some(slot), ..
-                        },
-                        Value::Int(value),
-                    ) => {
-                        // Beyond i64 it stays unbound, and its condition reports an overflow.
-                        if let Ok(value) = i64::try_from(*value) {
-                            bindings.bind(*slot, value);
-                        }
-                    }
-                    _ => {}
+        let word = param
+            .is_passed()
+            .then(|| values.next())
+            .flatten()
+            .map(|value| {
+                if let (ParamKind::Tensor(ty), Value::Tensor(info)) = (&param.kind, value) {
+                    tensors.push(Present::check(param, ty, info, device)?);
                 }
-                encode(param, value)
-            }),
-        };
+                let word = encode(param, value)?;
+                if let (
+                    ParamKind::Scalar {
+                        slot: Some(slot), ..
+                    },
+                    Value::Int(value),
+                ) = (&param.kind, value.or_default(param))
+                {
+                    // Beyond i64 it stays unbound, and its condition reports an overflow.
+                    if let Ok(value) = i64::try_from(value) {
+                        bindings.bind(*slot, value);
+                    } else if signature
+                        .params()
+                        .iter()
+                        .filter_map(Param::tensor)
+                        .flat_map(|ty| ty.expressions())
+                        .any(|it| it.slots().contains(slot))
+                    {
+                        return Err(Mismatch::new("an extent below 2^63", value));
+                    }
+                }
+                Ok(word)
+            });
         words.push(
             word.unwrap_or(Ok(0))
                 .map_err(|mismatch| mismatch.of(signature, param))?,
         );
     }
 
-    extents::bind_and_check(signature, &tensors, &mut bindings)?;
+    extents::bind_and_check(signature, &tensors, untaken, &mut bindings)?;
     extents::zero_the_rest(signature, &mut bindings);
     for (param, word) in signature.params().iter().zip(words.iter_mut()) {
         if let ParamKind::Derived { ty, slot } = param.kind {
@@ -126,7 +168,12 @@ fn check_fully(
         }
     }
     extents::check_conditions(signature, &bindings)?;
-    tensor::check_overlap(signature, &tensors)?;
+    overlap::check(signature, &tensors)?;
+    for (param, word) in signature.params().iter().zip(words.iter_mut()) {
+        if let ParamKind::Scratch(ty) = &param.kind {
+            *word = extents::scratch_bytes(signature, param, ty, &bindings)?;
+        }
+    }
 
     let mut outputs = tensors
         .iter()
@@ -154,7 +201,7 @@ pub fn encode_unchecked(
             values.next()
         };
         let word = value.map_or(Ok(0), |value| {
-            if let (ParamKind::Tensor(ty), Value::Tensor(info)) = (&param.kind, value) {
+            if let (Some(ty), Value::Tensor(info)) = (param.tensor(), value) {
                 let refused = match ty.access {
                     // The launch itself writes it.
                     tch_xpu_abi::signature::Access::Zeroed => TensorFlags::all(),
@@ -184,10 +231,17 @@ pub fn wrong_count<'a>(
 #[inline]
 fn encode(param: &Param, value: &Value<'_>) -> Result<u64, Mismatch> {
     match (&param.kind, value) {
-        (ParamKind::Tensor(_), Value::Tensor(info)) => Ok(info.address as u64),
+        (ParamKind::Tensor(_) | ParamKind::Scratch(_), Value::Tensor(info)) => {
+            Ok(info.address as u64)
+        }
+        (ParamKind::Reference { .. }, Value::Struct { address, .. }) => Ok(*address as u64),
+        (ParamKind::Reference { .. }, _) => Err(Mismatch::new(
+            "a struct, which Rust can pass",
+            value.describe(),
+        )),
         (ParamKind::Tensor(ty), Value::Absent) if ty.optional => Ok(0),
         (ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. }, _) => {
-            scalar::encode(*ty, value)
+            scalar::encode(*ty, &value.or_default(param))
         }
         _ => Err(Mismatch::new("a tensor", value.describe())),
     }

@@ -12,6 +12,8 @@ use super::{Placement, Value, Words, Work, extents, scalar};
 /// A signature's parameters by kind. `value` indexes the caller's arguments, `word` the C ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
+    /// How many arguments a call has; `usize::MAX` if every call needs the full checks.
+    arity: usize,
     /// Outputs first.
     tensors: Vec<TensorStep>,
     outputs: usize,
@@ -79,9 +81,17 @@ impl Plan {
                     let max = max.try_into().unwrap_or(i64::MAX);
                     plan.derived.push(DerivedStep { word, slot, max });
                 }
-                ParamKind::Queue => {}
+                ParamKind::Queue | ParamKind::Scratch(_) | ParamKind::Reference { .. } => {}
             }
         }
+        let is_common = |param: &Param| match &param.kind {
+            ParamKind::Tensor(ty) => ty.strides.is_none(),
+            kind => !matches!(kind, ParamKind::Scratch(_) | ParamKind::Reference { .. }),
+        };
+        plan.arity = match params.iter().all(is_common) {
+            true => plan.tensors.len() + plan.scalars.len(),
+            false => usize::MAX,
+        };
         plan
     }
 
@@ -94,7 +104,7 @@ impl Plan {
         values: &[Value<'_>],
         words: &mut Words,
     ) -> Option<Work> {
-        require(values.len() == self.tensors.len() + self.scalars.len())?;
+        require(values.len() == self.arity)?;
         words.clear();
         words
             .try_extend_from_slice(&[0; MAX_PARAMS][..signature.params().len()])
@@ -102,6 +112,13 @@ impl Plan {
         let mut bindings = Bindings::default();
         let mut outputs = arrayvec::ArrayVec::<(usize, usize), MAX_PARAMS>::new();
 
+        for step in &self.scalars {
+            let value = &values[step.value];
+            words[step.word] = scalar::bits(step.ty, value)?;
+            if let (Some(slot), Value::Int(value)) = (step.slot, value) {
+                bindings.bind(slot, (*value).try_into().ok()?);
+            }
+        }
         for (index, step) in self.tensors.iter().enumerate() {
             let info = match &values[step.value] {
                 Value::Tensor(info) => info,
@@ -125,13 +142,6 @@ impl Plan {
                 outputs.push((start, end));
             }
             words[step.word] = start as u64;
-        }
-        for step in &self.scalars {
-            let value = &values[step.value];
-            words[step.word] = scalar::bits(step.ty, value)?;
-            if let (Some(slot), Value::Int(value)) = (step.slot, value) {
-                bindings.bind(slot, (*value).try_into().ok()?);
-            }
         }
         for step in &self.derived {
             words[step.word] = bindings.get(step.slot).filter(|size| *size <= step.max)? as u64;
@@ -185,7 +195,8 @@ mod tests {
     use super::super::{TensorInfo, check_fully};
     use super::*;
 
-    const SIGNATURES: [&str; 4] = [
+    const SIGNATURES: [&str; 5] = [
+        "f(a: In<u8, [..k + 1]>, b: In<u8, [..n * k]>, k: i64 = 2, c: Out<u8, [..n], may_be = b>, queue)",
         "f(a: In<u8, [n]>, b: In<u8, [..m]>, c: Out<u8, [..n]>, n: i8, k: u8, queue) where m > k",
         "f(k: i8, a: Out<u8, [..n, 2], align = 1>, queue, b: Option<InOut<u8, [n * 2]>>, c: In<u8, [..m]>, m: u8)",
         "f(a: Option<In<u8, [m]>>, b: In<u8, [..n + 1]>, m: i64, c: In<u8, [..n]>, k: f32, queue) where m != 2",
@@ -216,6 +227,7 @@ mod tests {
             let info = TensorInfo {
                 address: 4096 + block * 16 + offset as usize,
                 sizes,
+                strides: &[],
                 dtype: Ok(if oddity == 1 { DType::I8 } else { DType::U8 }),
                 placement: if oddity == 2 {
                     Placement::Xpu(0)

@@ -1,8 +1,8 @@
-//! What is checked of each tensor alone, and that outputs overlap nothing.
+//! What is checked of each tensor alone.
 
-use tch_xpu_abi::signature::{DType, Param, Signature, TensorType};
+use tch_xpu_abi::signature::{DType, Param, TensorType};
 
-use super::{ArgumentError, Mismatch, Placement};
+use super::{Footprint, Mismatch, Placement};
 
 bitflags::bitflags! {
     /// What keeps a tensor from a launch.
@@ -47,6 +47,9 @@ pub struct TensorInfo<'a> {
     pub address: usize,
     /// Its size in each dimension.
     pub sizes: &'a [i64],
+    /// Its stride in each, in elements. They may be left out of a contiguous tensor whose
+    /// parameter has no strides.
+    pub strides: &'a [i64],
     /// The type of its elements, or the name of one that signatures lack.
     pub dtype: Result<DType, &'static str>,
     /// Where its memory is.
@@ -63,6 +66,99 @@ impl TensorInfo<'_> {
             .ok()
             .and_then(|dtype| byte_length(self.sizes, dtype));
         self.address..self.address.saturating_add(bytes.unwrap_or_default())
+    }
+
+    /// Whether the two have the same elements in the same order.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let start = |it: &Self| (it.address, it.dtype.map(DType::size));
+        start(self) == start(other) && self.runs().eq(other.runs())
+    }
+
+    /// Its sizes and strides, the innermost first, in as few dimensions as can be.
+    fn runs(&self) -> impl Iterator<Item = (i64, i64)> {
+        let dims = self
+            .sizes
+            .iter()
+            .enumerate()
+            .rev()
+            .scan(1_i64, |dense, (at, &size)| {
+                let stride = std::mem::replace(dense, dense.saturating_mul(size));
+                Some((size, self.strides.get(at).copied().unwrap_or(stride)))
+            });
+        let mut dims = dims.filter(|(size, _)| *size != 1).peekable();
+        std::iter::from_fn(move || {
+            let (mut size, stride) = dims.next()?;
+            while let Some(outer) = dims.next_if(|it| Some(it.1) == size.checked_mul(stride)) {
+                size = size.saturating_mul(outer.0);
+            }
+            Some((size, stride))
+        })
+    }
+
+    /// With a dimension for each stride of `ty`. `None` if the rank is wrong, or if no one stride
+    /// steps through the dimensions that it flattens.
+    pub(crate) fn footprint(&self, ty: &TensorType) -> Option<Footprint> {
+        let (address, element) = (self.address, ty.dtype.size());
+        let mut dims = arrayvec::ArrayVec::new();
+        let count = |sizes: &[i64]| sizes.iter().fold(1, |all, size| size.saturating_mul(all));
+        if ty.strides.is_none() {
+            dims.push((count(self.sizes), 1));
+            return Some(Footprint {
+                address,
+                element,
+                dims,
+            });
+        }
+        let mut leading = 0;
+        if ty.flattens {
+            leading = (self.sizes.len() + 1).checked_sub(ty.extents.len())?;
+            let (sizes, strides) = (&self.sizes[..leading], self.strides.get(..leading)?);
+            let outer = Self {
+                sizes,
+                strides,
+                ..*self
+            };
+            if outer.runs().count() > 1 && count(self.sizes) != 0 {
+                return None;
+            }
+            dims.push((
+                count(sizes),
+                outer
+                    .runs()
+                    .next()
+                    .map_or(*strides.last().unwrap_or(&0), |it| it.1),
+            ));
+        }
+        for dim in self
+            .sizes
+            .iter()
+            .copied()
+            .zip(self.strides.iter().copied())
+            .skip(leading)
+        {
+            dims.try_push(dim).ok()?;
+        }
+        (dims.len() == ty.extents.len()).then_some(Footprint {
+            address,
+            element,
+            dims,
+        })
+    }
+
+    /// The bytes from the start of its first element to the end of its last.
+    pub(crate) fn span(&self, ty: &TensorType) -> Option<usize> {
+        let dense = byte_length(self.sizes, ty.dtype)?;
+        if ty.strides.is_none() || dense == 0 {
+            return Some(dense);
+        }
+        let mut dims = self.sizes.iter().zip(self.strides);
+        let elements = dims.try_fold(1_i64, |all, (size, &stride)| {
+            (size - 1)
+                .checked_mul(stride)
+                .filter(|_| stride >= 0)?
+                .checked_add(all)
+        });
+        byte_length(&[elements?], ty.dtype)
     }
 }
 
@@ -120,6 +216,7 @@ pub(super) struct Present<'a> {
     pub param: &'a Param,
     pub ty: &'a TensorType,
     pub info: &'a TensorInfo<'a>,
+    /// Its span.
     pub bytes: usize,
 }
 
@@ -135,12 +232,13 @@ impl<'a> Present<'a> {
             let found = format!("one on {}", info.placement);
             return Err(Mismatch::new(format!("a tensor on device {device}"), found));
         }
-        info.flags.check()?;
+        let allowed = ty.strides.as_ref().map(|_| TensorFlags::NOT_CONTIGUOUS);
+        (info.flags - allowed.unwrap_or_default()).check()?;
         if info.dtype != Ok(ty.dtype) {
             let found = info.dtype.map_or_else(|name| name, DType::name);
             return Err(Mismatch::new(format!("dtype {}", ty.dtype), found));
         }
-        let bytes = byte_length(info.sizes, ty.dtype).ok_or_else(|| {
+        let bytes = info.span(ty).ok_or_else(|| {
             Mismatch::new("a shape that fits in memory", format!("{:?}", info.sizes))
         })?;
         let excess = info.address & (ty.alignment - 1);
@@ -157,6 +255,13 @@ impl<'a> Present<'a> {
             bytes,
         })
     }
+
+    /// Only once its extents and strides have passed.
+    pub fn footprint(&self) -> Footprint {
+        self.info
+            .footprint(self.ty)
+            .expect("its strides were checked")
+    }
 }
 
 #[inline]
@@ -167,29 +272,4 @@ fn byte_length(sizes: &[i64], dtype: DType) -> Option<usize> {
             Some(bytes.saturating_mul(usize::try_from(size).ok()?))
         })
         .filter(|&bytes| isize::try_from(bytes).is_ok())
-}
-
-/// The tensors are contiguous, so two share an element exactly if their byte ranges meet.
-#[inline]
-pub(super) fn check_overlap(
-    signature: &Signature,
-    tensors: &[Present<'_>],
-) -> Result<(), Box<ArgumentError>> {
-    let end = |tensor: &Present<'_>| tensor.info.address.saturating_add(tensor.bytes);
-    for (index, output) in tensors
-        .iter()
-        .enumerate()
-        .filter(|(_, t)| t.ty.access.writes())
-    {
-        for (_, other) in tensors.iter().enumerate().filter(|(i, _)| *i != index) {
-            let start = output.info.address.max(other.info.address);
-            let shared = end(output).min(end(other)).saturating_sub(start);
-            if shared != 0 {
-                let found = format!("{shared} bytes shared with `{}`", other.param.name);
-                let wanted = "an output that overlaps no other argument";
-                return Err(Mismatch::new(wanted, found).of(signature, output.param));
-            }
-        }
-    }
-    Ok(())
 }

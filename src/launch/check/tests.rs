@@ -14,6 +14,7 @@ fn info(address: usize, sizes: &[i64]) -> TensorInfo<'_> {
     TensorInfo {
         address,
         sizes,
+        strides: &[],
         dtype,
         placement: Placement::Cpu,
         flags,

@@ -7,7 +7,7 @@ use tch_xpu_abi::signature::Range;
 use tch_xpu_build::toolchain::Compiler;
 
 use crate::error::FaultKind::*;
-use crate::sys::checked::{RawFault, RawOptions, RawTensor};
+use crate::sys::checked::{RawFault, RawOptions, RawStrides, RawTensor};
 
 fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
     size_of::<F>()
@@ -62,6 +62,7 @@ fn the_executors_structs_have_one_layout_in_both_languages() {
     let checks = [
         same_layout!(RawTensor, "executor::TensorInfo",
             address: data, bytes: bytes, element_bytes: element_bytes, direction: direction),
+        same_layout!(RawStrides, "executor::Strides", dims: dims),
         same_layout!(RawOptions, "executor::CheckOptions", allowed: allowed, poison: poison),
         same_layout!(RawFault, "executor::Fault",
             kind: kind, tensor: tensor, offset: offset, dimensions: dimensions,

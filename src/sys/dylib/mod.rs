@@ -3,12 +3,18 @@
 //! The SYCL runtime keeps pointers into a kernel library, and work may be in flight, so none is
 //! ever unloaded.
 
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod system;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::error::Error;
 use std::path::Path;
+
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
 
 type Failure = Box<dyn Error>;
 

@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use super::parser::{self, Form, Parsed};
 use super::{
-    Bindings, Expr, MAX_PARAMS, Op, Param, ParamKind, ScalarType, Signature, SignatureError,
-    resolve,
+    Bindings, Expr, MAX_PARAMS, Member, Op, Param, ParamKind, ScalarType, Signature,
+    SignatureError, resolve,
 };
 
 /// A kernel's own parameters, with its range in work-items and, if it matters, its work-group:
@@ -96,20 +96,17 @@ impl FromStr for DeviceSignature {
             return Err(SignatureError::new(text, param_offsets[index], message));
         }
 
-        let extents = resolve::extents(signature);
-        let in_extents: Vec<_> = extents.into_iter().flat_map(Expr::slots).collect();
+        let in_extents = resolve::slots_in_tensors(signature);
         for slot in global.iter().chain(&local).flat_map(Expr::slots) {
             let name = signature.names[slot].clone();
             if in_extents.contains(&slot) && signature.params.iter().all(|p| p.name != name) {
                 let (ty, slot) = (ScalarType::I64, None);
                 let kind = ParamKind::Scalar { ty, slot };
-                signature.params.push(Param { name, kind });
+                signature.params.push(Param::new(name, kind));
             }
         }
-        signature.params.push(Param {
-            name: "queue".to_owned(),
-            kind: ParamKind::Queue,
-        });
+        signature.params.push(Param::new("queue", ParamKind::Queue));
+        signature.members = (0..signature.params.len()).map(Member::Param).collect();
         if signature.params.len() > MAX_PARAMS {
             let most = MAX_PARAMS - (signature.params.len() - arity);
             let message = format!("a kernel with this range has at most {most} parameters");
@@ -117,8 +114,16 @@ impl FromStr for DeviceSignature {
         }
         param_offsets.resize(signature.params.len(), 0);
         signature.conditions.extend(validity(&global, &local));
+        let dispatcher = resolve::resolve(text, parsed)?;
+        if let Some(added) = dispatcher.params[arity..].iter().find(|it| it.is_passed()) {
+            return Err(SignatureError::new(
+                text,
+                0,
+                resolve::underivable(&added.name),
+            ));
+        }
         Ok(Self {
-            dispatcher: resolve::resolve(text, parsed)?,
+            dispatcher,
             arity,
             global,
             local,

@@ -3,9 +3,9 @@
 use super::SignatureError;
 
 /// Longer symbols stand before their prefixes.
-const SYMBOLS: [&str; 22] = [
+const SYMBOLS: [&str; 26] = [
     "..", "->", "==", "!=", "<=", ">=", "&&", "||", "(", ")", "[", "]", "<", ">", ",", ":", "=",
-    "+", "-", "*", "/", "%",
+    "+", "-", "*", "/", "%", "{", "}", "|", "&",
 ];
 
 /// A word, a number or a symbol. The token that ends the text is empty.
@@ -37,6 +37,7 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, SignatureError> {
                 .iter()
                 .find(|symbol| rest.starts_with(**symbol))
                 .map(|s| s.len()),
+            _ if first.is_ascii_digit() => Some(number_length(rest)),
             length => Some(length),
         };
         let length = length.ok_or_else(|| {
@@ -53,4 +54,13 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, SignatureError> {
         offset: text.len(),
     });
     Ok(tokens)
+}
+
+/// A number may have a fraction and a signed exponent.
+fn number_length(text: &str) -> usize {
+    let continues = |&(at, c): &(usize, char)| match c {
+        '+' | '-' => text[..at].ends_with(['e', 'E']),
+        _ => c.is_ascii_alphanumeric() || c == '_' || c == '.',
+    };
+    text.char_indices().take_while(continues).count()
 }

@@ -11,9 +11,12 @@
 //! # Ok::<(), tch_xpu_abi::signature::SignatureError>(())
 //! ```
 
+mod backward;
 mod device;
 mod expr;
+mod instances;
 mod lexer;
+mod parameters;
 mod parser;
 mod resolve;
 mod types;
@@ -23,15 +26,20 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+pub use backward::Role;
 pub use device::{DeviceSignature, Range};
 pub use expr::{Bindings, Expr, Op};
-pub use types::{Access, DType, ScalarType, TensorType};
+pub use instances::TypeParam;
+pub use types::{Access, DType, Literal, ScalarType, TensorType};
 
-/// The most parameters that a kernel may have, the queue included.
+/// The most parameters that a kernel may have, the queue and the fields of structs included.
 pub const MAX_PARAMS: usize = 64;
 
 /// The most names that the extents and conditions of one signature may use.
 pub const MAX_NAMES: usize = 32;
+
+/// The most dimensions of a tensor whose type has strides.
+pub const MAX_STRIDES: usize = 8;
 
 /// The alignment in bytes of a tensor whose type names none: what ESIMD's block stores assume.
 pub const DEFAULT_ALIGNMENT: usize = 16;
@@ -40,19 +48,35 @@ pub const DEFAULT_ALIGNMENT: usize = 16;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
     name: String,
+    type_params: Vec<TypeParam>,
     params: Vec<Param>,
+    members: Vec<Member>,
     returns_status: bool,
+    backward: Option<String>,
     conditions: Vec<Expr>,
     names: Vec<String>,
 }
 
-/// One parameter of the C function.
+/// One parameter of the C function, or one field of a struct among them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Param {
     /// Its name in the signature.
     pub name: String,
     /// What it is.
     pub kind: ParamKind,
+    /// The dtype parameter that stands for its type. `kind` then has that one's first choice.
+    pub type_param: Option<String>,
+    /// The value of a scalar that the caller leaves out.
+    pub default: Option<Literal>,
+}
+
+/// What the C function takes in one place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Member {
+    /// The one with this index in [`Signature::params`].
+    Param(usize),
+    /// A struct by value, with its name and its fields.
+    Struct(String, Vec<Member>),
 }
 
 /// What a parameter is, and where its value comes from.
@@ -60,14 +84,23 @@ pub struct Param {
 pub enum ParamKind {
     /// A pointer to a tensor's first element.
     Tensor(TensorType),
+    /// The same, for memory that the launch allocates.
+    Scratch(TensorType),
+    /// A struct in the caller's memory, which a described dispatcher takes by reference.
+    Reference {
+        /// The name of its type in Rust.
+        ty: String,
+        /// Whether the dispatcher may write it.
+        writes: bool,
+    },
     /// A scalar that the caller passes.
     Scalar {
         /// Its C type.
         ty: ScalarType,
-        /// Its index in [`Signature::names`], if a condition uses it.
+        /// Its index in [`Signature::names`], if an extent or a condition uses it.
         slot: Option<usize>,
     },
-    /// An integer that an extent names, and so is derived from the tensors.
+    /// An integer that the tensors' extents or strides give.
     Derived {
         /// Its C type.
         ty: ScalarType,
@@ -111,17 +144,25 @@ impl Signature {
         &self.name
     }
 
-    /// Every parameter, in the C function's order.
+    /// The C function's own parameters, which group [`Self::params`] into structs.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// The name of the kernel that computes its gradients.
+    pub fn backward(&self) -> Option<&str> {
+        self.backward.as_deref()
+    }
+
+    /// Every parameter, in the C function's order, with each struct's fields in its place.
     #[inline]
     pub fn params(&self) -> &[Param] {
         &self.params
     }
 
-    /// The parameters that a caller passes: all but the queue and the derived scalars.
+    /// The parameters that a caller passes: all but the queue, scratch and the derived scalars.
     pub fn passed(&self) -> impl Iterator<Item = &Param> + Clone {
-        self.params
-            .iter()
-            .filter(|param| matches!(param.kind, ParamKind::Tensor(_) | ParamKind::Scalar { .. }))
+        self.params.iter().filter(|param| param.is_passed())
     }
 
     /// The parameters that the caller of an unchecked launch passes: all but the queue.
@@ -156,14 +197,35 @@ impl FromStr for Signature {
     }
 }
 
+impl Signature {
+    /// As the signature has it.
+    pub fn member_text(&self, member: &Member) -> String {
+        match member {
+            Member::Param(index) => self.params[*index].to_string(),
+            Member::Struct(name, fields) => {
+                let fields = fields.iter().map(|field| self.member_text(field));
+                format!("{name}: {{ {} }}", fields.format(", "))
+            }
+        }
+    }
+}
+
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({})", self.name, self.params.iter().format(", "))?;
+        f.write_str(&self.name)?;
+        if !self.type_params.is_empty() {
+            write!(f, "<{}>", self.type_params.iter().format(", "))?;
+        }
+        let members = self.members.iter().map(|member| self.member_text(member));
+        write!(f, "({})", members.format(", "))?;
         f.write_str(if self.returns_status {
             " -> status"
         } else {
             ""
         })?;
+        if let Some(backward) = &self.backward {
+            write!(f, " backward = {backward}")?;
+        }
         if !self.conditions.is_empty() {
             write!(f, " where {}", self.conditions.iter().format(", "))?;
         }
@@ -171,14 +233,55 @@ impl fmt::Display for Signature {
     }
 }
 
+impl Param {
+    fn new(name: impl Into<String>, kind: ParamKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            type_param: None,
+            default: None,
+        }
+    }
+
+    /// Whether it is one of [`Signature::passed`].
+    #[inline]
+    pub fn is_passed(&self) -> bool {
+        use ParamKind::{Derived, Queue, Scratch};
+        !matches!(self.kind, Derived { .. } | Queue | Scratch(_))
+    }
+
+    /// Its type, if it is a tensor or scratch.
+    #[inline]
+    pub fn tensor(&self) -> Option<&TensorType> {
+        match &self.kind {
+            ParamKind::Tensor(ty) | ParamKind::Scratch(ty) => Some(ty),
+            _ => None,
+        }
+    }
+
+    /// Its type, if it is a number or a `bool`.
+    pub fn scalar(&self) -> Option<ScalarType> {
+        match self.kind {
+            ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => Some(ty),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kind {
-            ParamKind::Tensor(ty) => write!(f, "{}: {ty}", self.name),
-            ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => {
-                write!(f, "{}: {ty}", self.name)
-            }
-            ParamKind::Queue => f.write_str("queue"),
-        }
+        let or = |own| self.type_param.as_deref().unwrap_or(own);
+        let ty = match &self.kind {
+            ParamKind::Queue => return f.write_str("queue"),
+            ParamKind::Tensor(ty) => ty.text(ty.access.name(), or(ty.dtype.name())),
+            ParamKind::Scratch(ty) => ty.text("Scratch", or(ty.dtype.name())),
+            ParamKind::Reference { ty, writes: true } => format!("&mut {ty}"),
+            ParamKind::Reference { ty, .. } => format!("&{ty}"),
+            ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => or(ty.name()).into(),
+        };
+        write!(f, "{}: {ty}", self.name)?;
+        self.default
+            .iter()
+            .try_for_each(|value| write!(f, " = {value}"))
     }
 }

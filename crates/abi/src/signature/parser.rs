@@ -1,19 +1,14 @@
-//! The grammar of a signature. What the names mean is left to `resolve`.
+//! The grammar of a signature, but for its parameters. What the names mean is left to `resolve`.
 
 use std::ops::RangeInclusive;
 
-use itertools::Itertools;
-
 use super::lexer::{Token, tokenize};
-use super::{
-    Access, DEFAULT_ALIGNMENT, DType, Expr, MAX_NAMES, MAX_PARAMS, Op, Param, ParamKind,
-    ScalarType, Signature, SignatureError, TensorType,
-};
+use super::{Expr, MAX_NAMES, Op, Param, Signature, SignatureError, TypeParam};
 
 /// The most operands and parentheses in one expression. It bounds every recursion over one.
 const MAX_TERMS: usize = 100;
 
-type Result<T> = std::result::Result<T, SignatureError>;
+pub(super) type Result<T> = std::result::Result<T, SignatureError>;
 
 /// A signature in which every scalar still counts as passed, and where its parts stand.
 pub(super) struct Parsed {
@@ -26,19 +21,23 @@ pub(super) struct Parsed {
 }
 
 /// What a signature describes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     Dispatcher,
     /// A kernel itself, with its range.
     Device,
 }
 
-struct Parser<'a> {
+pub(super) struct Parser<'a> {
     text: &'a str,
     tokens: Vec<Token<'a>>,
     position: usize,
     names: Vec<Token<'a>>,
     terms: usize,
+    pub form: Form,
+    pub type_params: Vec<TypeParam>,
+    /// Each with its offset.
+    pub params: Vec<(usize, Param)>,
 }
 
 pub(super) fn parse(text: &str, form: Form) -> Result<Parsed> {
@@ -49,19 +48,22 @@ pub(super) fn parse(text: &str, form: Form) -> Result<Parsed> {
         position: 0,
         names: Vec::new(),
         terms: 0,
+        form,
+        type_params: Vec::new(),
+        params: Vec::new(),
     }
-    .signature(form)
+    .signature()
 }
 
 impl<'a> Parser<'a> {
-    fn signature(mut self, form: Form) -> Result<Parsed> {
+    fn signature(mut self) -> Result<Parsed> {
         let name = self.word("the kernel's name")?.text.to_owned();
-        self.expect("(")?;
-        let params = self.list(")", |parser| Ok((parser.peek().offset, parser.param()?)))?;
-        if let Some((offset, _)) = params.get(MAX_PARAMS) {
-            let message = format!("a kernel has at most {MAX_PARAMS} parameters");
-            return Err(SignatureError::new(self.text, *offset, message));
+        let form = self.form;
+        if self.opens("<", "dtype parameters")? {
+            self.list(">", Self::type_param)?;
         }
+        self.expect("(")?;
+        let members = self.list(")", |parser| parser.member(0))?;
         let (global, local) = match form {
             Form::Dispatcher => Default::default(),
             Form::Device => self.range()?,
@@ -70,6 +72,11 @@ impl<'a> Parser<'a> {
         if returns_status {
             self.expect("status")?;
         }
+        let mut backward = None;
+        if self.opens("backward", "backward kernel")? {
+            self.expect("=")?;
+            backward = Some(self.word("a kernel's name")?.text.to_owned());
+        }
         let conditions = if self.eat("where") {
             self.list("", |parser| parser.whole_expr(true))?
         } else if self.peek().text.is_empty() {
@@ -77,7 +84,7 @@ impl<'a> Parser<'a> {
         } else {
             return Err(self.wanted("`where` or the end"));
         };
-        let (param_offsets, params) = params.into_iter().unzip();
+        let (param_offsets, params) = self.params.into_iter().unzip();
         let (name_offsets, names) = self
             .names
             .iter()
@@ -85,8 +92,11 @@ impl<'a> Parser<'a> {
             .unzip();
         let signature = Signature {
             name,
+            type_params: self.type_params,
             params,
+            members,
             returns_status,
+            backward,
             conditions,
             names,
         };
@@ -121,89 +131,16 @@ impl<'a> Parser<'a> {
         Ok(sizes)
     }
 
-    fn param(&mut self) -> Result<Param> {
-        let name = self.word("a parameter's name")?.text.to_owned();
-        if name == "queue" {
-            if self.peek().text == ":" {
-                return Err(self.error(self.peek(), "`queue` takes no type"));
-            }
-            return Ok(Param {
-                name,
-                kind: ParamKind::Queue,
-            });
+    /// Consumes the `token` that begins a form which only a dispatcher may have.
+    pub fn opens(&mut self, token: &str, what: &str) -> Result<bool> {
+        if self.form == Form::Device && self.peek().text == token {
+            return Err(self.error(self.peek(), format!("a bundle's kernel has no {what}")));
         }
-        self.expect(":")?;
-        let kind = if self.eat("Option") {
-            self.expect("<")?;
-            let tensor = self.tensor("`In`, `Out`, `Zeroed` or `InOut`")?;
-            self.expect(">")?;
-            ParamKind::Tensor(TensorType {
-                optional: true,
-                ..tensor
-            })
-        } else if let Some(ty) = self.keyword(ScalarType::from_name) {
-            ParamKind::Scalar { ty, slot: None }
-        } else {
-            let scalars = ScalarType::ALL.iter().format(", ");
-            ParamKind::Tensor(self.tensor(&format!(
-                "a type (In, Out, Zeroed, InOut, Option, {scalars})"
-            ))?)
-        };
-        Ok(Param { name, kind })
-    }
-
-    fn tensor(&mut self, wanted: &str) -> Result<TensorType> {
-        let access = self
-            .keyword(Access::from_name)
-            .ok_or_else(|| self.wanted(wanted))?;
-        self.expect("<")?;
-        let dtype = self.keyword(DType::from_name).ok_or_else(|| {
-            self.wanted(&format!(
-                "an element type ({})",
-                DType::ALL.iter().format(", ")
-            ))
-        })?;
-        if !(self.eat(",") && self.eat("[")) {
-            return Err(self.wanted("extents, such as `, [rows, cols]` or `, [..n]`"));
-        }
-        let flattens = self.eat("..");
-        if flattens && self.peek().text == "]" {
-            return Err(self.wanted("an extent for the flattened dimensions, such as `..n`"));
-        }
-        let extents = self.list("]", |parser| parser.whole_expr(false))?;
-        let alignment = if self.eat(",") {
-            self.alignment(dtype)?
-        } else {
-            DEFAULT_ALIGNMENT
-        };
-        self.expect(">")?;
-        Ok(TensorType {
-            access,
-            optional: false,
-            dtype,
-            extents,
-            flattens,
-            alignment,
-        })
-    }
-
-    fn alignment(&mut self, dtype: DType) -> Result<usize> {
-        self.expect("align")?;
-        self.expect("=")?;
-        let (token, size) = (self.peek(), dtype.size());
-        usize::try_from(self.number()?)
-            .ok()
-            .filter(|bytes| bytes.is_power_of_two() && *bytes >= size)
-            .ok_or_else(|| {
-                self.error(
-                    token,
-                    format!("an alignment is a power of two, at least {size} here"),
-                )
-            })
+        Ok(self.eat(token))
     }
 
     /// A condition if `truth`, else an extent.
-    fn whole_expr(&mut self, truth: bool) -> Result<Expr> {
+    pub fn whole_expr(&mut self, truth: bool) -> Result<Expr> {
         let start = self.peek();
         self.terms = 0;
         let expr = self.expr(0)?;
@@ -267,7 +204,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Items up to and including `close`, separated by commas. One may trail.
-    fn list<T>(&mut self, close: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        close: &str,
+        item: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);
@@ -278,7 +219,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn number(&mut self) -> Result<i64> {
+    pub fn number(&mut self) -> Result<i64> {
         let token = self.peek();
         self.keyword(|text| {
             text.replace('_', "")
@@ -289,25 +230,25 @@ impl<'a> Parser<'a> {
         .ok_or_else(|| self.wanted("a decimal integer below 2^63"))
     }
 
-    fn word(&mut self, wanted: &str) -> Result<Token<'a>> {
+    pub fn word(&mut self, wanted: &str) -> Result<Token<'a>> {
         let token = self.peek();
         self.keyword(|_| token.is_word().then_some(token))
             .ok_or_else(|| self.wanted(wanted))
     }
 
     /// Consumes the next token if `read` makes something of it. The end is never passed.
-    fn keyword<T>(&mut self, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    pub fn keyword<T>(&mut self, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let value = read(self.peek().text)?;
         self.position = (self.position + 1).min(self.tokens.len() - 1);
         Some(value)
     }
 
-    fn eat(&mut self, expected: &str) -> bool {
+    pub fn eat(&mut self, expected: &str) -> bool {
         self.keyword(|text| (text == expected).then_some(()))
             .is_some()
     }
 
-    fn expect(&mut self, expected: &str) -> Result<()> {
+    pub fn expect(&mut self, expected: &str) -> Result<()> {
         if self.eat(expected) {
             Ok(())
         } else {
@@ -315,11 +256,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn peek(&self) -> Token<'a> {
+    pub fn peek(&self) -> Token<'a> {
         self.tokens[self.position]
     }
 
-    fn wanted(&self, what: &str) -> SignatureError {
+    pub fn wanted(&self, what: &str) -> SignatureError {
         let token = self.peek();
         self.error(
             token,
@@ -327,7 +268,7 @@ impl<'a> Parser<'a> {
         )
     }
 
-    fn error(&self, token: Token<'_>, message: impl Into<String>) -> SignatureError {
+    pub fn error(&self, token: Token<'_>, message: impl Into<String>) -> SignatureError {
         SignatureError::new(self.text, token.offset, message)
     }
 }

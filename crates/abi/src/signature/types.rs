@@ -133,6 +133,10 @@ pub struct TensorType {
     pub flattens: bool,
     /// The alignment of its first element in bytes, a power of two.
     pub alignment: usize,
+    /// In elements, one for each extent. Without them it is contiguous.
+    pub strides: Option<Vec<Expr>>,
+    /// The input that this output may be.
+    pub may_be: Option<String>,
 }
 
 impl TensorType {
@@ -141,25 +145,49 @@ impl TensorType {
         let dots = if self.flattens { ".." } else { "" };
         format!("[{dots}{}]", self.extents.iter().format(", "))
     }
+
+    /// Its extents, and then its strides.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.extents.iter().chain(self.strides.iter().flatten())
+    }
+
+    pub(super) fn text(&self, access: &str, element: &str) -> String {
+        let mut text = format!("{access}<{element}, {}", self.shape_text());
+        if let Some(strides) = &self.strides {
+            text += &format!(", strides = [{}]", strides.iter().format(", "));
+        }
+        if self.alignment != DEFAULT_ALIGNMENT {
+            text += &format!(", align = {}", self.alignment);
+        }
+        if let Some(input) = &self.may_be {
+            text += &format!(", may_be = {input}");
+        }
+        match self.optional {
+            true => format!("Option<{text}>>"),
+            false => text + ">",
+        }
+    }
 }
 
-impl fmt::Display for TensorType {
+/// A default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Literal {
+    /// One that fits its parameter.
+    Int(i128),
+    /// A finite one.
+    Float(f64),
+    /// `true` or `false`.
+    Bool(bool),
+}
+
+impl Eq for Literal {}
+
+impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (open, close) = if self.optional {
-            ("Option<", ">>")
-        } else {
-            ("", ">")
-        };
-        write!(
-            f,
-            "{open}{}<{}, {}",
-            self.access,
-            self.dtype,
-            self.shape_text()
-        )?;
-        if self.alignment != DEFAULT_ALIGNMENT {
-            write!(f, ", align = {}", self.alignment)?;
+        match self {
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Bool(value) => write!(f, "{value}"),
         }
-        f.write_str(close)
     }
 }

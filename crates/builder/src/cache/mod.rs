@@ -146,6 +146,11 @@ impl Cache {
     }
 }
 
+/// A folder in the build cache with these files, given as (relative path, contents).
+pub fn keep(contents: &[(&str, &[u8])]) -> Result<PathBuf> {
+    Cache::open(&Env::current())?.unpack(contents)
+}
+
 fn mark_used(dir: &Path) {
     // At worst the folder is pruned early and made again.
     let _ = File::create(dir.join(USED)).and_then(|file| file.set_modified(SystemTime::now()));

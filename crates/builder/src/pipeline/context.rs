@@ -71,7 +71,9 @@ impl<'a> Build<'a> {
             warnings.push(text)
         })?;
         let by_default = kernels.cpu_by_default && env.host.has_executor();
-        targets.cpu = kernels.cpu.unwrap_or(targets.cpu || by_default);
+        targets.cpu = kernels
+            .cpu
+            .unwrap_or(targets.cpu || by_default || kernels.debug);
         if kernels.syclbin.is_some() {
             // The CPU device compiles SPIR-V, and a SYCLBIN has no place for the executor's code.
             targets.spirv |= std::mem::take(&mut targets.cpu);
@@ -97,7 +99,7 @@ impl<'a> Build<'a> {
             compiler,
             ocloc,
             targets,
-            cpu_is_optional: !cpu_named && kernels.cpu.is_none(),
+            cpu_is_optional: !cpu_named && !kernels.debug && kernels.cpu.is_none(),
             grf,
             flags,
             flagged_files,
@@ -155,6 +157,8 @@ impl<'a> Build<'a> {
         let step = self.front_end(source, kind.into(), &own)?.args(users);
         // Or the driver takes a header that it cannot read for a crash, and dumps its sources.
         let step = step.arg("-fno-crash-diagnostics");
+        // Some of the user's flags are for the device link.
+        let step = step.args((!users.is_empty()).then_some("-Qunused-arguments"));
         let step = step.key(contents).depfile();
         Ok(step.args(["-x", "c++"]).path("", source))
     }

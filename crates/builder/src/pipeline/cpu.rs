@@ -140,7 +140,7 @@ impl Source<'_> {
             build, index, kind, ..
         } = *self;
         let include = build.compiler.root.join("include");
-        Ok(build
+        let step = build
             .compile(&build.sources[index], kind)?
             .args(flags::front_end(index))
             .movable(overlay, "dpcpp")
@@ -149,7 +149,16 @@ impl Source<'_> {
             .path("-isystem", overlay)
             .path("-isystem", &include.join("sycl/stl_wrappers"))
             .path("-isystem", &include)
-            .arg("-c"))
+            .arg("-c");
+        if !build.kernels.debug {
+            return Ok(step);
+        }
+        let cwd = &build.runner.env.cwd;
+        let source = cwd.join(&build.sources[index]);
+        let step = step
+            .args(flags::DEBUG)
+            .path("-fdebug-compilation-dir=", cwd);
+        Ok(step.key(format!("{source:?} {:?}", build.headers)))
     }
 
     fn kernel_code(&self) -> Result<Step> {
@@ -159,6 +168,14 @@ impl Source<'_> {
 
     fn checked_kernel_pass(&self) -> Result<Artifact> {
         let step = self.kernel_code()?.args(flags::checked_kernel_pass());
+        let step = step.args(
+            self.build
+                .kernels
+                .debug
+                .then_some(flags::DEBUG)
+                .into_iter()
+                .flatten(),
+        );
         self.build.run(step.output("-o", "kernels.o"))
     }
 

@@ -3,7 +3,7 @@
 use tch_xpu_abi::library::ImageKind;
 use tch_xpu_abi::symbol::demangle;
 
-use super::{Build, Objects, machine_code, prototypes};
+use super::{Build, Objects, machine_code, prototypes, registers};
 use crate::env::Host;
 use crate::error::{Error, Result};
 use crate::jobs::parallel;
@@ -30,9 +30,13 @@ pub(super) fn objects(build: &Build) -> Result<Objects> {
     })?;
     let prototypes = prototypes::read(&files)?;
 
+    let stand_in = registers::ocloc_folder(build)?;
     let registers = build.grf.map(Grf::driver_options);
     let device_code = machine_code::generate(build, &files, |gpus| {
         let mut step = build.device_link(ImageKind::Gpu).arg(&triples);
+        step = stand_in
+            .iter()
+            .fold(step, |step, folder| step.path("-B", folder));
         if let Some(gpus) = gpus {
             let options = registers
                 .map(|option| format!(" -options \"{option}\""))

@@ -11,6 +11,7 @@ use super::Build;
 use crate::cache::Artifact;
 use crate::env::Host;
 use crate::error::{Error, Result};
+use crate::portable;
 use crate::targets::CPU;
 
 /// What an image is linked from.
@@ -62,9 +63,18 @@ pub(crate) fn link(
         }
     };
     // Host code has debug information for its prototypes' sake, and checked kernels for their faults.
-    let is_asked_for = build.flags.gpu.iter().any(|flag| flag.starts_with("-g"));
+    let is_asked_for = build.flags.gpu.iter().any(|flag| flag.starts_with("-g"))
+        || (build.kernels.debug && kind != ImageKind::Gpu);
     if host == Host::Linux && kind != ImageKind::Checked && !is_asked_for {
         step = step.arg("-Wl,--strip-debug");
+    }
+    if host == Host::Linux && build.kernels.portable {
+        let source = build.file("portable.cpp", portable::source().as_bytes())?;
+        let compile = build
+            .driver("compiling what older systems lack".into())
+            .args(["-O2", "-c"]);
+        let object = build.run(compile.input("", &source).output("-o", "portable.o"))?;
+        step = step.input("", &object).args(portable::link_flags());
     }
     let flags = &build.flags.linker;
     // Which files the user's libraries are is the linker's secret, and linking is quick.

@@ -13,6 +13,7 @@ mod images;
 pub(crate) mod link;
 mod machine_code;
 mod prototypes;
+mod registers;
 mod syclbin;
 mod twins;
 

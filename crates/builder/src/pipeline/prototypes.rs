@@ -82,13 +82,9 @@ fn of_file(file: &object::File<'_>) -> Result<Vec<Prototype>, Failure> {
 }
 
 fn prototype<'a>(unit: Unit<'_, 'a>, function: &Entry<'_, 'a>) -> gimli::Result<Prototype> {
-    let mut tree = unit.entries_tree(Some(function.offset()))?;
-    let (mut children, mut params) = (tree.root()?.children(), Vec::new());
-    while let Some(child) = children.next()? {
-        if child.entry().tag() == dw::DW_TAG_formal_parameter {
-            params.push(spell(unit, type_of(child.entry())?, false)?);
-        }
-    }
+    let params = children(unit, function, dw::DW_TAG_formal_parameter, |param| {
+        spell(unit, type_of(param)?, false)
+    })?;
     Ok(Prototype {
         name: name(unit, function)?,
         params,
@@ -112,7 +108,11 @@ fn type_of(entry: &Entry) -> gimli::Result<Option<UnitOffset>> {
 }
 
 /// As a [`Prototype`] has it.
-fn spell(unit: Unit, ty: Option<UnitOffset>, is_pointee: bool) -> gimli::Result<String> {
+fn spell<'a>(
+    unit: Unit<'_, 'a>,
+    ty: Option<UnitOffset>,
+    is_pointee: bool,
+) -> gimli::Result<String> {
     let Some(entry) = ty.map(|offset| unit.entry(offset)).transpose()? else {
         return Ok("void".to_owned());
     };
@@ -128,8 +128,75 @@ fn spell(unit: Unit, ty: Option<UnitOffset>, is_pointee: bool) -> gimli::Result<
         dw::DW_TAG_enumeration_type if type_of(&entry)?.is_some() => inner(is_pointee)?,
         dw::DW_TAG_array_type if is_pointee => inner(true)?,
         dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type if !is_pointee => inner(true)? + "*",
-        _ => of_name(&name(unit, &entry)?, is_pointee).to_owned(),
+        dw::DW_TAG_array_type => {
+            let lengths = children(unit, &entry, dw::DW_TAG_subrange_type, |range| {
+                Ok(format!(
+                    "[{}]",
+                    number(range, dw::DW_AT_count)?.unwrap_or(0)
+                ))
+            });
+            lengths?.concat() + &inner(false)?
+        }
+        tag => match of_name(&name(unit, &entry)?, is_pointee) {
+            "other"
+                if !is_pointee
+                    && [dw::DW_TAG_structure_type, dw::DW_TAG_class_type].contains(&tag) =>
+            {
+                layout(unit, &entry)?
+            }
+            word => word.to_owned(),
+        },
     })
+}
+
+/// A struct by value, as `tch_xpu_abi::layout` reads it.
+fn layout<'a>(unit: Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> gimli::Result<String> {
+    let Some(size) = number(entry, dw::DW_AT_byte_size)? else {
+        return Ok("other".to_owned());
+    };
+    // One that is not plain data is passed by its address.
+    if let Some(AttributeValue::CallingConvention(dw::DW_CC_pass_by_reference)) =
+        entry.attr_value(dw::DW_AT_calling_convention)?
+    {
+        return Ok("other*".to_owned());
+    }
+    let field = |member: &Entry<'_, 'a>| {
+        // A static member has no place, and a bit-field has no whole byte.
+        Ok(match number(member, dw::DW_AT_data_member_location)? {
+            Some(offset) => format!(
+                "+{}@{offset}:{}",
+                name(unit, member)?,
+                spell(unit, type_of(member)?, false)?
+            ),
+            None if number(member, dw::DW_AT_bit_size)?.is_some() => "+:bit-field".to_owned(),
+            None => String::new(),
+        })
+    };
+    let bases = children(unit, entry, dw::DW_TAG_inheritance, field)?.concat();
+    let own = children(unit, entry, dw::DW_TAG_member, field)?.concat();
+    Ok(format!("{{{bases}{own}}}={size}"))
+}
+
+fn number(entry: &Entry, attribute: dw::DwAt) -> gimli::Result<Option<u64>> {
+    Ok(entry
+        .attr_value(attribute)?
+        .and_then(|value| value.udata_value()))
+}
+
+fn children<'a>(
+    unit: Unit<'_, 'a>,
+    parent: &Entry<'_, 'a>,
+    tag: dw::DwTag,
+    text: impl Fn(&Entry<'_, 'a>) -> gimli::Result<String>,
+) -> gimli::Result<Vec<String>> {
+    let mut tree = unit.entries_tree(Some(parent.offset()))?;
+    let (mut children, mut all) = (tree.root()?.children(), Vec::new());
+    while let Some(child) = children.next()? {
+        if child.entry().tag() == tag {
+            all.push(text(child.entry())?);
+        }
+    }
+    Ok(all)
 }
 
 /// Debug information may give a class by its name alone, so numbers go by theirs too.

@@ -215,12 +215,7 @@ fn diagnostics_arrive_whole_and_a_failure_keeps_the_old_library() {
     let error = machine.build(&kernels()).unwrap_err();
     assert_has(
         error,
-        &[
-            "number 0.",
-            "a.cpp:2000",
-            "compiling a.cpp (gpu) failed",
-            "-std=c++20",
-        ],
+        &["number 0.", "a.cpp:2000", "compiling a.cpp (gpu) failed"],
     );
     machine.write("project/a.cpp", "void absent(); void f() { absent(); }");
     assert_has(

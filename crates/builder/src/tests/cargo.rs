@@ -14,7 +14,7 @@ fn it_names_the_library_its_inputs_and_the_run_path() {
     let mut machine = Machine::new();
     machine.write(
         "project/a.cpp",
-        "#include \"a.h\"\n#include \"made.h\"\n#warning look here\n",
+        "#include \"a.h\"\n#include \"made.h\"\n#warning look here\nextern \"C\" void a() {}",
     );
     machine.write(
         "project/a.h",
@@ -93,7 +93,10 @@ fn misuse_is_explained() {
 #[test]
 fn cargo_reruns_it_when_a_header_or_a_compiler_appears_and_only_then() {
     let mut machine = Machine::new();
-    machine.write("project/a.cpp", "#include \"name.h\"\n");
+    machine.write(
+        "project/a.cpp",
+        "#include \"name.h\"\nextern \"C\" void a() {}",
+    );
     machine.write("project/second/name.h", "");
     machine.write("project/first/other.h", "");
     let path = ["early/bin", "tools/bin"].map(|dir| machine.root.join(dir));

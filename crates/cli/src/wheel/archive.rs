@@ -21,11 +21,12 @@ pub struct Package {
     pub programs: BTreeSet<String>,
 }
 
-/// Writes `package` and its `.dist-info` as a wheel in `folder`.
+/// Writes `package` under the name `module`, and its `.dist-info` as a wheel in `folder`.
 pub fn write(
     folder: &Path,
     metadata: &Metadata,
     platform: &str,
+    module: &str,
     package: Package,
 ) -> anyhow::Result<PathBuf> {
     let (info, tag) = (
@@ -36,7 +37,14 @@ pub fn write(
         "Wheel-Version: 1.0\nGenerator: tch-xpu {}\nRoot-Is-Purelib: false\nTag: {tag}\n",
         env!("CARGO_PKG_VERSION")
     );
-    let mut files = Vec::from_iter(package.files);
+    let place = |name| format!("{module}/{name}");
+    let programs: BTreeSet<_> = package.programs.into_iter().map(place).collect();
+    let mut files = Vec::from_iter(
+        package
+            .files
+            .into_iter()
+            .map(|(name, bytes)| (place(name), bytes)),
+    );
     let others = metadata.files.iter();
     files.extend(others.map(|(name, text)| (format!("{info}/{name}"), text.clone())));
     files.push((format!("{info}/METADATA"), metadata.to_string().into()));
@@ -55,7 +63,7 @@ pub fn write(
         .last_modified_time(DateTime::default());
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
-        let mode = if package.programs.contains(&name) {
+        let mode = if programs.contains(&name) {
             0o755
         } else {
             0o644

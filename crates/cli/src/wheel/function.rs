@@ -1,112 +1,95 @@
 //! Writes one kernel's typed Python function, and its operator in `torch.ops`.
 
-use anyhow::bail;
-use tch_xpu_abi::signature::{DType, ParamKind, ScalarType, Signature};
+use anyhow::{anyhow, bail, ensure};
+use tch_xpu_abi::signature::{DType, Param, Role, Signature};
 
-use super::names::{self, literal};
-use super::shapes::Shapes;
+use super::names::{self, literal, truth};
+use super::parameters::{self, Parameter};
+use super::shapes::{Form, Shapes};
 
 /// What `torch.empty` guarantees on every device.
 const TORCH_ALIGNMENT: usize = 64;
 
-/// A parameter of the Python function.
-struct Parameter<'a> {
-    /// As the signature has it.
-    name: &'a str,
-    /// As the generated helpers have it, so that it clashes with nothing of theirs.
-    local: String,
-    annotation: &'static str,
-    /// Its type in the operator's schema.
-    schema: String,
+pub struct Function<'a> {
+    /// What Python calls it.
+    pub name: &'a str,
+    /// Unique in the module.
+    id: usize,
+    pub signature: &'a Signature,
+    pub form: Form,
+    shapes: Shapes<'a>,
+    parameters: Vec<Parameter<'a>>,
 }
 
-/// The code for the kernel that Python calls `name`. `id` is unique in the module.
-pub fn python(
-    module: &str,
-    name: &str,
-    id: usize,
-    signature: &Signature,
-) -> anyhow::Result<String> {
-    let shapes = Shapes::of(signature);
-    let parameters = parameters(signature, &shapes);
-    let names = names::for_python(parameters.iter().map(|parameter| parameter.name));
-    let named = || names.iter().zip(&parameters);
+impl<'a> Function<'a> {
+    pub fn new(name: &'a str, id: usize, signature: &'a Signature, form: Form) -> Self {
+        let shapes = Shapes::of(signature, form);
+        let parameters = parameters::of(signature, &shapes, form);
+        Self {
+            name,
+            id,
+            signature,
+            form,
+            shapes,
+            parameters,
+        }
+    }
 
-    let (returns, schema_returns) = match shapes.outputs.len() {
-        0 => ("None".to_owned(), "()".to_owned()),
-        1 => ("torch.Tensor".to_owned(), "Tensor".to_owned()),
-        count => (
-            format!("tuple[{}]", list(vec!["torch.Tensor"; count])),
-            format!("({})", list(vec!["Tensor"; count])),
-        ),
-    };
-    let locals = list(parameters.iter().map(|parameter| &parameter.local));
-    let typed_locals = list(
-        parameters
-            .iter()
-            .map(|p| format!("{}: {}", p.local, p.annotation)),
-    );
-    let outputs = list(shapes.outputs.iter().map(|(index, _)| format!("a{index}")));
-    let passed = signature.params().iter().enumerate();
-    let passed =
-        passed.filter(|(_, p)| matches!(p.kind, ParamKind::Tensor(_) | ParamKind::Scalar { .. }));
-    let launch = format!(
-        "_kernel_{id}({})",
-        list(passed.map(|(index, _)| format!("a{index}")))
-    );
-    let strict = (shapes.outputs.iter()).filter(|(_, ty)| ty.alignment > TORCH_ALIGNMENT);
-    let align: String = strict
-        .map(|(index, ty)| format!("_copies.align(a{index}, {})\n    ", ty.alignment))
-        .collect();
-    let run = match outputs.is_empty() {
-        true => launch,
-        false => format!(
-            "{outputs} = _outputs_{id}({locals})\n    {align}{launch}\n    return {outputs}"
-        ),
-    };
-
-    let schema = names::for_schema(&names).into_iter().zip(&parameters);
-    let schema = list(schema.map(|(name, parameter)| format!("{} {name}", parameter.schema)));
-    let schema = literal(format!("({schema}) -> {schema_returns}"));
-    let operator = literal(format!("{module}::{name}"));
-    let kernel = literal(signature.name());
-    let layouts = parameters.iter().enumerate().filter_map(|(at, parameter)| {
-        let param = signature
-            .params()
-            .iter()
-            .find(|it| it.name == parameter.name)?;
-        let ParamKind::Tensor(ty) = &param.kind else {
-            return None;
+    /// A compiled graph holds the `backward` kernel too, so the operator's name depends on it.
+    pub fn python(&self, module: &str, backward: Option<&Signature>) -> anyhow::Result<String> {
+        let Self {
+            name,
+            id,
+            signature,
+            shapes,
+            parameters,
+            ..
+        } = self;
+        let names = names::for_python(parameters.iter().map(|parameter| parameter.name));
+        let named = || names.iter().zip(parameters);
+        let returns = match shapes.outputs.len() {
+            0 => "None".to_owned(),
+            1 => "torch.Tensor".to_owned(),
+            count => format!("tuple[{}]", list(vec!["torch.Tensor"; count])),
         };
-        let is_written = if ty.access.writes() { "True" } else { "False" };
-        Some(format!("{at}: ({}, {is_written})", ty.alignment))
-    });
-    let copying = format!("_copies.with_copies(_run_{id}, {{{}}})", list(layouts));
-    let definition = format!("name, {kernel}, {schema}, {copying}, _outputs_{id}");
-    let mutates = parameters.iter().any(|p| p.schema.contains('!'));
-    let definition = match mutates || outputs.is_empty() {
-        true => format!(
-            "define_mutating({definition}, [{}])",
-            list(parameters.iter().map(|p| literal(p.name)))
-        ),
-        false => format!("define({definition})"),
-    };
-
-    let is_optional = |parameter: &&Parameter<'_>| parameter.schema.ends_with('?');
-    let required = parameters.len() - parameters.iter().rev().take_while(is_optional).count();
-    let typed = list(named().enumerate().map(|(at, (name, parameter))| {
-        let default = if at < required { "" } else { " = None" };
-        format!("{name}: {}{default}", parameter.annotation)
-    }));
-    let tensors = named().filter(|(_, parameter)| parameter.schema.starts_with("Tensor"));
-    let (tensors, arguments) = (list(tensors.map(|(name, _)| name)), list(&names));
-    let observed = list(named().map(|(name, parameter)| match &*parameter.schema {
-        "Scalar" => format!("_ops.number({kernel}, {}, {name})", literal(parameter.name)),
-        _ => name.clone(),
-    }));
-    let (text, allocate) = (literal(signature), allocate(signature, &shapes)?);
-    Ok(format!(
-        "
+        let typed_locals = list(
+            parameters
+                .iter()
+                .map(|p| format!("{}: {}", p.local, p.annotation)),
+        );
+        let typed = list(named().enumerate().map(|(at, (name, parameter))| {
+            format!(
+                "{name}: {}{}",
+                parameter.annotation,
+                self.default(at, " = ")
+            )
+        }));
+        let scalars = named().filter(|(_, parameter)| parameter.tensor.is_none());
+        let defaults: String = scalars
+            .filter_map(|(name, it)| {
+                Some(format!(
+                    "{name} = {} if {name} is None else {name}\n    ",
+                    it.default.as_ref()?
+                ))
+            })
+            .collect();
+        let tensors = named().filter(|(_, parameter)| parameter.tensor.is_some());
+        let (tensors, arguments) = (list(tensors.map(|(name, _)| name)), list(&names));
+        let (kernel, text) = (literal(signature.name()), literal(signature));
+        let observed = list(named().map(|(name, parameter)| match &*parameter.schema {
+            "Scalar" => format!("_ops.number({kernel}, {}, {name})", literal(parameter.name)),
+            _ => name.clone(),
+        }));
+        let operator = literal(format!("{module}::{name}"));
+        let identity = literal(list(
+            [Some(*signature), backward]
+                .iter()
+                .flatten()
+                .map(ToString::to_string),
+        ));
+        let (allocate, run, definition) = (self.allocate()?, self.run(), self.definition(&names));
+        Ok(format!(
+            "
 
 _kernel_{id} = library.kernel({text})
 
@@ -120,103 +103,207 @@ def _run_{id}({typed_locals}) -> {returns}:
 
 
 _operator_{id}: _Callable[..., {returns}] = _ops.publish(
-    {operator}, {text}, _build, lambda name: _ops.{definition}
+    {operator}, {identity}, _build, lambda name: _ops.{definition}
 )
 
 
 def {name}({typed}) -> {returns}:
     {text}
-    if _ops.is_observed({tensors}):
+    {defaults}if _ops.is_observed({tensors}):
         return _operator_{id}({observed})
     return _run_{id}({arguments})
 "
-    ))
-}
+        ))
+    }
 
-/// What the caller gives: all but the outputs, and what else is needed to allocate those.
-fn parameters<'a>(signature: &'a Signature, shapes: &Shapes<'_>) -> Vec<Parameter<'a>> {
-    let mut all = Vec::new();
-    let mut add = |name, local, annotation, schema: &str| {
-        all.push(Parameter {
-            name,
-            local,
-            annotation,
-            schema: schema.to_owned(),
+    /// Only the parameters at the end can be left out.
+    fn default(&self, at: usize, equals: &str) -> String {
+        let is_last = self.parameters[at..].iter().all(|it| it.default.is_some());
+        let value = self.parameters[at].default.as_ref().filter(|_| is_last);
+        value.map_or(String::new(), |value| format!("{equals}{value}"))
+    }
+
+    /// The body of the function that launches.
+    fn run(&self) -> String {
+        let Self {
+            id,
+            signature,
+            shapes,
+            ..
+        } = self;
+        let params = signature.params();
+        let local = |param: &Param| {
+            let input = param.tensor().and_then(|ty| self.form.input_for(ty));
+            let index = params
+                .iter()
+                .position(|it| it.name == input.unwrap_or(&param.name));
+            format!("a{}", index.unwrap_or_default())
+        };
+        let launch = format!("_kernel_{id}({})", list(signature.passed().map(local)));
+        if shapes.outputs.is_empty() {
+            return launch;
+        }
+        let locals = list(self.parameters.iter().map(|parameter| &parameter.local));
+        let outputs = list(shapes.outputs.iter().map(|(index, _)| format!("a{index}")));
+        let strict = (shapes.outputs.iter()).filter(|(_, ty)| ty.alignment > TORCH_ALIGNMENT);
+        let align: String = strict
+            .map(|(index, ty)| format!("_copies.align(a{index}, {})\n    ", ty.alignment))
+            .collect();
+        format!("{outputs} = _outputs_{id}({locals})\n    {align}{launch}\n    return {outputs}")
+    }
+
+    fn mutates(&self) -> bool {
+        self.parameters
+            .iter()
+            .any(|it| matches!(it.tensor, Some((_, true))))
+    }
+
+    /// The call that defines the operator.
+    fn definition(&self, names: &[String]) -> String {
+        let Self { id, parameters, .. } = self;
+        let returns = match self.shapes.outputs.len() {
+            1 => "Tensor".to_owned(),
+            count => format!("({})", list(vec!["Tensor"; count])),
+        };
+        let schema = names::for_schema(names)
+            .into_iter()
+            .zip(parameters)
+            .enumerate();
+        let schema = list(
+            schema.map(|(at, (name, it))| format!("{} {name}{}", it.schema, self.default(at, "="))),
+        );
+        let schema = literal(format!("({schema}) -> {returns}"));
+        let wanted = parameters.iter().enumerate().filter_map(|(at, parameter)| {
+            let ((ty, writes), name) = (parameter.tensor?, literal(parameter.name));
+            let (writes, strided) = (truth(writes), truth(ty.strides.is_some()));
+            Some(format!(
+                "{at}: _copies.Wanted({name}, {}, {writes}, {strided})",
+                ty.alignment
+            ))
         });
-    };
-    let mut given: Vec<_> = shapes.given().collect();
-    for (index, param) in signature.params().iter().enumerate() {
-        let (name, local) = (&*param.name, format!("a{index}"));
-        match &param.kind {
-            ParamKind::Tensor(ty) if ty.optional || !ty.access.is_output() => {
-                let alias = match ty.access.writes() {
-                    true => format!("({local}!)"),
-                    false => String::new(),
-                };
-                match ty.optional {
-                    true => add(
-                        name,
-                        local,
-                        "torch.Tensor | None",
-                        &format!("Tensor{alias}?"),
-                    ),
-                    false => add(name, local, "torch.Tensor", &format!("Tensor{alias}")),
-                }
-            }
-            ParamKind::Scalar { ty, .. } => match ty {
-                ScalarType::Bool => add(name, local, "bool", "bool"),
-                _ if ty.range().is_some() => add(name, local, "int", "SymInt"),
-                // For a `float`, torch would take a tensor too, and leave it without a gradient.
-                _ => add(name, local, "float", "Scalar"),
-            },
-            ParamKind::Derived { slot, .. } if given.contains(slot) => {
-                given.retain(|other| other != slot);
-                add(name, format!("n{slot}"), "int", "SymInt");
-            }
-            _ => {}
+        let copying = format!("_copies.with_copies(_run_{id}, {{{}}})", list(wanted));
+        let kernel = literal(self.signature.name());
+        let common = format!("name, {kernel}, {schema}, {copying}, _outputs_{id}");
+        match self.mutates() || self.shapes.outputs.is_empty() {
+            true => format!(
+                "define_mutating({common}, [{}])",
+                list(parameters.iter().map(|p| literal(p.name)))
+            ),
+            false => format!("define({common})"),
         }
     }
-    for slot in given {
-        add(
-            &signature.names()[slot],
-            format!("n{slot}"),
-            "int",
-            "SymInt",
-        );
-    }
-    if shapes.inputs.is_empty() && !shapes.outputs.is_empty() {
-        add(
-            "device",
-            "device".to_owned(),
-            "torch.device | str",
-            "Device",
-        );
-    }
-    all
-}
 
-/// The body of the function that allocates the outputs, beside the first input.
-fn allocate(signature: &Signature, shapes: &Shapes<'_>) -> anyhow::Result<String> {
-    if shapes.outputs.is_empty() {
-        return Ok("pass".to_owned());
-    }
-    let (mut statements, sizes) = shapes.python();
-    if let Some((index, _)) = shapes.inputs.first() {
-        let (kernel, name) = (
-            literal(signature.name()),
-            literal(&signature.params()[*index].name),
+    /// The body of the function that allocates the outputs, beside the first input.
+    fn allocate(&self) -> anyhow::Result<String> {
+        let Self {
+            signature, shapes, ..
+        } = self;
+        if shapes.outputs.is_empty() {
+            return Ok("pass".to_owned());
+        }
+        let (params, kernel) = (signature.params(), literal(signature.name()));
+        let input = |index: usize| {
+            format!(
+                "_shapes.tensor({kernel}, {}, a{index})",
+                literal(&params[index].name)
+            )
+        };
+        let (mut statements, layouts) = shapes.python();
+        statements.extend(
+            shapes
+                .inputs
+                .first()
+                .map(|it| format!("device = {}.device", input(it.0))),
         );
-        statements.push(format!("device = _ops.device({kernel}, {name}, a{index})"));
+        let mut tensors = Vec::new();
+        for (&(index, ty), (size, strides)) in shapes.outputs.iter().zip(layouts) {
+            let generic = &params[index].type_param;
+            let at = signature
+                .type_params()
+                .iter()
+                .position(|it| Some(&it.name) == generic.as_ref());
+            let dtype = match (
+                at,
+                shapes
+                    .inputs
+                    .iter()
+                    .find(|it| params[it.0].type_param == *generic),
+            ) {
+                (None, _) => format!("torch.{}", torch_name(ty.dtype)?),
+                (_, Some(like)) => format!("{}.dtype", input(like.0)),
+                (Some(at), None) => format!("t{at}"),
+            };
+            let options = format!("dtype={dtype}, device=device");
+            tensors.push(match strides {
+                Some(strides) => format!(
+                    "torch.empty_strided({size}, _shapes.strides({size}, {strides}), {options})"
+                ),
+                None => format!("torch.empty({size}, {options})"),
+            });
+        }
+        statements.push(format!("return {}", list(tensors)));
+        Ok(statements.join("\n    "))
     }
-    let mut tensors = Vec::new();
-    for ((_, ty), size) in shapes.outputs.iter().zip(sizes) {
-        let dtype = torch_name(ty.dtype)?;
-        tensors.push(format!(
-            "torch.empty({size}, dtype=torch.{dtype}, device=device)"
-        ));
+
+    /// The statement that makes `backward` compute this operator's gradients.
+    pub fn formula(&self, backward: &Self) -> anyhow::Result<String> {
+        let Self { id, signature, .. } = self;
+        let kernel = signature.name();
+        ensure!(
+            !self.mutates(),
+            "`{kernel}` has a backward kernel, so in Python none of its outputs can be an `Option`"
+        );
+        let outputs = self
+            .shapes
+            .outputs
+            .iter()
+            .map(|it| &*signature.params()[it.0].name);
+        let names: Vec<_> = self
+            .parameters
+            .iter()
+            .map(|it| it.name)
+            .chain(outputs)
+            .collect();
+        let passed: Vec<_> = signature.passed().collect();
+        let role = |(role, param): (Role, &Param)| {
+            let (kind, at) = match role {
+                Role::Kept(at) => ("kept", at),
+                Role::Incoming(at) => ("incoming", at),
+                Role::Gradient(at) => ("gradient", at),
+                Role::Default => {
+                    return Ok(format!(
+                        "\"default\", {}",
+                        list(param.default.map(parameters::default))
+                    ));
+                }
+            };
+            let at = names
+                .iter()
+                .position(|name| *name == passed[at].name)
+                .unwrap_or_default();
+            let is_optional = truth(param.tensor().is_some_and(|ty| ty.optional));
+            let fixed = param.tensor().filter(|_| param.type_param.is_none());
+            let dtype = fixed.map_or(Ok("None".into()), |ty| {
+                torch_name(ty.dtype).map(|it| format!("torch.{it}"))
+            })?;
+            anyhow::Ok(format!("{kind:?}, {at}, {is_optional}, {dtype}"))
+        };
+        let roles = signature
+            .roles_of(backward.signature)
+            .map_err(|why| anyhow!(why))?;
+        let roles: Vec<_> = roles
+            .into_iter()
+            .zip(backward.signature.passed())
+            .map(role)
+            .collect::<Result<_, _>>()?;
+        Ok(format!(
+            "\n\n_gradients.register(_operator_{id}, {}, [{}], {}, [{}])\n",
+            literal(kernel),
+            list(names.iter().map(literal)),
+            backward.name,
+            list(roles.iter().map(|role| format!("_gradients.Role({role})"))),
+        ))
     }
-    statements.push(format!("return {}", list(tensors)));
-    Ok(statements.join("\n    "))
 }
 
 fn torch_name(dtype: DType) -> anyhow::Result<String> {

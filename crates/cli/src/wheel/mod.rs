@@ -4,11 +4,16 @@
 //! of the runtime of `tch_xpu`. Only the kernels are compiled.
 
 mod archive;
+mod bindings;
+mod editable;
 mod function;
+mod hub;
 mod imports;
 mod metadata;
+pub mod module;
 mod names;
 mod package;
+mod parameters;
 mod platform;
 mod project;
 mod requirement;
@@ -18,6 +23,7 @@ mod source;
 mod tree;
 mod variants;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -25,8 +31,10 @@ use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use tch_xpu_abi::gpu::Gmdid;
-use tch_xpu_abi::library::LibraryFile;
+use tch_xpu_abi::library::{ImageKind, LibraryFile};
+use tch_xpu_build::Kernels;
 
+use archive::Package;
 use metadata::Metadata;
 use project::Project;
 pub use requirement::without_secret;
@@ -44,6 +52,9 @@ pub struct Args {
     /// The folder for the wheels [default: DIR/dist]
     #[arg(short, long, value_name = "OUT_DIR")]
     output: Option<PathBuf>,
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    layout: Layout,
     /// Also write a wheel for each GPU family, the null variant and their index; needs variantlib
     #[arg(long)]
     variants: bool,
@@ -53,6 +64,9 @@ pub struct Args {
     /// Add a CPU build that checks memory accesses and races
     #[arg(long)]
     check: bool,
+    /// Build for the CPU so that gdb stops in kernels and shows their variables
+    #[arg(long)]
+    debug: bool,
     /// Commands to run at once [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -62,6 +76,21 @@ pub struct Args {
     /// Print, as JSON, the files of such an archive, and build nothing
     #[arg(long, hide = true)]
     archive_files: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Layout {
+    /// A wheel, for pip
+    #[default]
+    Wheel,
+    /// The folder OUT_DIR/build, for Hugging Face's `kernels`
+    Hub,
+    /// A wheel that builds the project whenever it is imported, for `pip install -e`
+    #[value(hide = true)]
+    Editable,
+    /// What that imports, in the build cache
+    #[value(hide = true)]
+    Module,
 }
 
 /// What all wheels of one run share.
@@ -84,6 +113,18 @@ struct Wheel {
 
 pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let project = Project::read(&args.dir)?;
+    ensure!(
+        !args.variants || args.layout == Layout::Wheel,
+        "--variants is for wheels alone"
+    );
+    let targets = match args.target.is_empty() {
+        true => project.targets(),
+        false => args.target.clone(),
+    };
+    if args.layout == Layout::Module {
+        env::set_current_dir(&args.dir)?;
+        return editable::refresh(&project, &args.kernels(&project, &targets), out);
+    }
     let output = args.output.clone().unwrap_or(args.dir.join("dist"));
     let distribution = project.about.distribution(&project.source)?;
     let tree = Tree::new(&args.dir, Some(&output), &distribution)?;
@@ -107,10 +148,6 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let runtime = Runtime::find()?;
     // So that paths in `flags` mean the same here as under pip.
     env::set_current_dir(&args.dir)?;
-    let targets = match args.target.is_empty() {
-        true => project.targets(),
-        false => args.target.clone(),
-    };
     let builder = Builder {
         args: &args,
         project,
@@ -118,6 +155,19 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         metadata,
         runtime,
     };
+    if args.layout == Layout::Hub {
+        let (built, package, metadata) = builder.package(&targets, tempfile::tempdir()?.path())?;
+        for name in hub::write(
+            &absolute,
+            &built,
+            package,
+            &metadata,
+            &builder.project.module,
+        )? {
+            writeln!(out, "{}", output.join(name).display())?;
+        }
+        return Ok(());
+    }
     // It fails before the long builds, not after them.
     let provider = args.variants.then(|| variants::prepare(&builder.project));
     let provider = provider.transpose()?;
@@ -141,19 +191,51 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     Ok(())
 }
 
+impl Args {
+    fn kernels(&self, project: &Project, targets: &[String]) -> Kernels {
+        let mut kernels = project.kernels();
+        kernels.targets(targets).debug(self.debug);
+        if self.check {
+            kernels.check(true);
+        }
+        if let Some(jobs) = self.jobs {
+            kernels.jobs(jobs.get());
+        }
+        kernels
+    }
+}
+
+/// What a package's library can run on.
+struct Fit {
+    /// The wheel's platform tag.
+    tag: String,
+    targets: Vec<String>,
+    gmdids: Vec<Gmdid>,
+    /// The releases of oneAPI that it has GPU code from.
+    releases: BTreeSet<(u32, u32)>,
+}
+
 impl Builder<'_> {
     /// Writes the wheel for these targets into `folder`.
     fn build(&self, targets: &[String], folder: &Path) -> anyhow::Result<Wheel> {
-        let mut kernels = self.project.kernels();
-        kernels
-            .targets(targets)
-            .progress(|step| eprintln!("{step}"));
-        if self.args.check {
-            kernels.check(true);
+        let (fit, mut package, metadata) = self.package(targets, folder)?;
+        if self.args.layout == Layout::Editable {
+            package = editable::package(package, &self.args.target)?;
         }
-        if let Some(jobs) = self.args.jobs {
-            kernels.jobs(jobs.get());
-        }
+        Ok(Wheel {
+            path: archive::write(folder, &metadata, &fit.tag, &self.project.module, package)?,
+            targets: fit.targets,
+            gmdids: fit.gmdids,
+        })
+    }
+
+    fn package(
+        &self,
+        targets: &[String],
+        folder: &Path,
+    ) -> anyhow::Result<(Fit, Package, Metadata)> {
+        let mut kernels = self.args.kernels(&self.project, targets);
+        kernels.progress(|step| eprintln!("{step}"));
         let built = kernels.build_to(folder.join("kernels"));
         let built = built.map_err(|error| self.project.locate(error))?;
         crate::build::print_warnings(&built);
@@ -172,11 +254,20 @@ impl Builder<'_> {
         for (name, terms) in runtime::compiler_licenses()? {
             metadata.add_license(&format!("oneapi/{name}"), terms);
         }
-        Ok(Wheel {
-            path: archive::write(folder, &metadata, &tag, files)?,
+        let on_gpu = library
+            .images
+            .iter()
+            .filter(|image| image.kind == ImageKind::Gpu);
+        let fit = Fit {
+            tag,
             targets: built.targets,
             gmdids: library.images[0].gmdids.clone(),
-        })
+            releases: on_gpu
+                .filter_map(|image| image.compiler)
+                .map(|it| (it.year, it.update))
+                .collect(),
+        };
+        Ok((fit, files, metadata))
     }
 }
 

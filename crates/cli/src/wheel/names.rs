@@ -74,6 +74,10 @@ pub fn literal(text: impl ToString) -> String {
     serde_json::json!(text.to_string()).to_string()
 }
 
+pub fn truth(value: bool) -> &'static str {
+    if value { "True" } else { "False" }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

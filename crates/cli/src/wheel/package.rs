@@ -5,27 +5,13 @@ use std::fs;
 use std::path::{MAIN_SEPARATOR, Path};
 
 use anyhow::Context;
-use sha2::{Digest, Sha256};
-use tch_xpu_abi::library::{Container, LibraryFile};
+use tch_xpu_abi::library::LibraryFile;
 
 use super::archive::{Files, Package};
-use super::names::{self, literal};
 use super::runtime::Extension;
-use super::{Builder, Project, Tree, function, imports};
+use super::{Builder, Tree, imports};
 
-/// What the package offers beside its functions.
-const EXPORTS: [&str; 8] = [
-    "ArgumentError",
-    "DeviceError",
-    "Error",
-    "Fault",
-    "KernelError",
-    "LoadError",
-    "SignatureError",
-    "library",
-];
-
-/// By their paths in the wheel.
+/// By their paths in the package.
 pub fn files(
     Builder {
         project,
@@ -36,19 +22,9 @@ pub fn files(
     extensions: &[Extension<'_>],
     library: &LibraryFile<'_>,
 ) -> anyhow::Result<Package> {
-    let (module, outer) = (&project.module, &library.images[0]);
-    let file = match outer.container {
-        Container::Pe => format!("{module}_kernels.dll"),
-        _ => format!("lib{module}_kernels.so"),
-    };
-    let mut files = Files::from([
-        (
-            "_kernels.py".to_owned(),
-            functions(project, library, &file)?.into(),
-        ),
-        ("py.typed".to_owned(), Vec::new()),
-        (file, outer.bytes.to_vec()),
-    ]);
+    let module = &project.module;
+    let mut files = project.bindings(library)?.files(library)?;
+    files.insert("py.typed".to_owned(), Vec::new());
     let python = runtime.files.iter().map(|(name, text)| (&**name, &**text));
     let private = python.chain(extensions.iter().map(|(name, image)| (*name, image.bytes)));
     files.extend(private.map(|(name, bytes)| (format!("_tch_xpu/{name}"), bytes.to_vec())));
@@ -57,7 +33,7 @@ pub fn files(
     if let Some(folder) = &project.settings.python {
         let own = read_folder(tree, folder.as_ref());
         let own = own.map_err(|error| project.source.at(folder, format!("{error:#}")))?;
-        programs.extend(own.programs.iter().map(|name| format!("{module}/{name}")));
+        programs = own.programs;
         let own = own.files;
         if own.contains_key(&format!("{module}/__init__.py")) && !own.contains_key("__init__.py") {
             let inner = folder.as_ref().join(module);
@@ -79,50 +55,7 @@ pub fn files(
     if let Some(folder) = &project.settings.python {
         imports::check(project, folder.as_ref(), &files)?;
     }
-    let files = files
-        .into_iter()
-        .map(|(name, bytes)| (format!("{module}/{name}"), bytes));
-    Ok(Package {
-        files: files.collect(),
-        programs,
-    })
-}
-
-/// `_kernels.py`
-fn functions(project: &Project, library: &LibraryFile<'_>, file: &str) -> anyhow::Result<String> {
-    let signatures = project.signatures(&library.images[0])?;
-    let names = names::for_python(signatures.iter().map(|signature| signature.name()));
-    let all = EXPORTS.into_iter().chain(names.iter().map(String::as_str));
-    let all = all.map(literal).collect::<Vec<_>>().join(", ");
-    let (errors, file) = (EXPORTS[..EXPORTS.len() - 1].join(", "), literal(file));
-    let build = Sha256::digest(library.images[0].bytes);
-    let mut code = format!(
-        r#""""The kernels as functions and as operators. `tch-xpu wheel` wrote this file."""
-
-import math as _math
-from collections.abc import Callable as _Callable
-from pathlib import Path as _Path
-
-import torch
-
-from ._tch_xpu import copies as _copies
-from ._tch_xpu import loader as _loader
-from ._tch_xpu import ops as _ops
-from ._tch_xpu.errors import {errors}
-from ._tch_xpu.library import Library as _Library
-
-__all__ = [{all}]
-
-_file = _Path(__file__).absolute().with_name({file})
-_loader.extension(_file)
-library = _Library(_file)
-_build = "{build:x}"
-"#
-    );
-    for (id, (name, signature)) in names.iter().zip(&signatures).enumerate() {
-        code += &function::python(&project.module, name, id, signature)?;
-    }
-    Ok(code)
+    Ok(Package { files, programs })
 }
 
 /// What may be published of `folder`, by relative path.

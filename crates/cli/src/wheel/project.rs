@@ -7,12 +7,12 @@ use anyhow::{Context, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tch_xpu_abi::gpu::Feature;
-use tch_xpu_abi::library::Image;
-use tch_xpu_abi::manifest::Manifest;
+use tch_xpu_abi::library::LibraryFile;
 use tch_xpu_abi::signature::Signature;
 use tch_xpu_build::{Grf, Kernels};
 use toml::{Spanned, Value};
 
+use super::bindings::{self, Bindings};
 use super::metadata::{self, Metadata};
 use super::source::Source;
 use super::tree::{Tree, stays_inside};
@@ -148,15 +148,11 @@ impl Project {
         let about = about.with_context(|| needs("[project] in its pyproject.toml"))?;
 
         settings.require_paths(dir, &source)?;
-        let mut declared: Vec<(usize, Signature)> = Vec::new();
-        for text in &settings.signatures {
-            let (offset, signature) = source.signature(text)?;
-            if declared.iter().any(|(_, s)| s.name() == signature.name()) {
-                let message = format!("`{}` has a signature already", signature.name());
-                return Err(source.error(offset, message));
-            }
-            declared.push((offset, signature));
-        }
+        let declared = settings
+            .signatures
+            .iter()
+            .map(|text| source.signature(text));
+        let declared = declared.try_collect()?;
         let grf = settings.grf.as_ref().map(|grf| {
             let text =
                 (grf.as_ref().as_str()).map_or_else(|| grf.as_ref().to_string(), str::to_owned);
@@ -250,6 +246,7 @@ impl Project {
             .files(settings.sources.iter().map(Spanned::get_ref))
             .needs(settings.needs.iter().map(Spanned::get_ref))
             .cpu_if_possible()
+            .portable(true)
             .check(settings.check)
             .fast_math(settings.fast_math);
         if let Some(cpu) = settings.cpu {
@@ -268,28 +265,15 @@ impl Project {
         kernels
     }
 
-    /// The described kernels and the declared ones, by name.
-    pub fn signatures(&self, library: &Image<'_>) -> anyhow::Result<Vec<Signature>> {
-        let manifest = Manifest::of(library)?;
-        let mut all = manifest.kernels().to_vec();
-        let plain = library.dispatchers().join(", ");
-        for (offset, signature) in &self.declared {
-            let name = signature.name();
-            if !library.exports.iter().any(|export| export == name) {
-                let message = format!("wanted an `extern \"C\"` function `{name}`, found {plain}");
-                return Err(self.source.error(*offset, message));
-            }
-            if !(manifest.confirms(signature)).map_err(|error| self.source.error(*offset, error))? {
-                all.push(signature.clone());
-            }
-        }
-        ensure!(
-            !all.is_empty(),
-            "no kernel has a signature: use TCH_XPU_KERNEL, or list `signatures` in {}. The \
-             `extern \"C\"` functions are: {plain}",
-            self.source.path.display()
-        );
-        all.sort_by(|a, b| a.name().cmp(b.name()));
-        Ok(all)
+    /// Those of a package that has its own copy of the runtime.
+    pub fn bindings(&self, library: &LibraryFile<'_>) -> anyhow::Result<Bindings<'_>> {
+        let (offsets, declared): (Vec<_>, Vec<_>) = self.declared.iter().cloned().unzip();
+        let locate = |at: usize, why| self.source.error(offsets[at], why);
+        Ok(Bindings {
+            module: &self.module,
+            runtime: "._tch_xpu",
+            check: false,
+            signatures: bindings::signatures(&library.images[0], &declared, locate)?,
+        })
     }
 }

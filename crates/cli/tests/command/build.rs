@@ -282,3 +282,35 @@ fn nothing_is_written_beside_a_device() {
     LibraryFile::parse(&output.stdout).unwrap();
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
 }
+
+#[test]
+fn a_kernels_own_register_mode_overrides_the_librarys() {
+    let Some(_) = crate::ocloc() else { return };
+    let dir = folder();
+    let library = dir.path().join("lib.so");
+    for mode in ["128", "256"] {
+        let arguments = [
+            "tests/kernels/registers.cpp",
+            "-t",
+            "bmg,ptl-h,cpu",
+            "--grf",
+            mode,
+            "-o",
+        ];
+        exits(0, tch_xpu("build").args(arguments).arg(&library));
+        let report =
+            tch_xpu_build::inspect::Report::of_bytes(&fs::read(&library).unwrap(), None).unwrap();
+        assert_eq!(report.kernels().count(), 12);
+        for kernel in report.kernels() {
+            let wanted = ["128", "256"]
+                .into_iter()
+                .find(|own| kernel.name.contains(own));
+            assert_eq!(
+                kernel.registers.to_string(),
+                wanted.unwrap_or(mode),
+                "{}",
+                kernel.name
+            );
+        }
+    }
+}

@@ -234,7 +234,10 @@ fn an_image_is_chosen_by_the_compatibility_table() {
     exits(
         0,
         Command::new("objcopy")
-            .arg("--rename-section=.tchinfo=.other")
+            .args([
+                "--rename-section=.tchinfo=.other",
+                "--rename-section=.tchsum=.unknown",
+            ])
             .arg(path)
             .arg(&foreign),
     );

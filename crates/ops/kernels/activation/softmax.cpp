@@ -3,17 +3,19 @@
 
 namespace tch_xpu::transformer {
 
-template <class T> void softmax(const T* x, T* y, int64_t rows, int64_t cols, sycl::queue& queue) {
+template <class T>
+void softmax(const T* x, T* y, int rows, int64_t cols, int64_t x_pitch, sycl::queue& queue) {
   queue.parallel_for(group_per_row(rows, cols), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
     esimd::slm_init<2 * Exchange::bytes>();
     const int64_t row = item.get_group(0) * cols;
+    const T* const input = x + item.get_group(0) * x_pitch;
     const Slices mine(item);
 
     // `total` is the sum of exp(x - peak) over this work-item's slices, and `peak` their maximum.
     simd<float, slice> held;
     float peak = lowest, total = 0;
     for (int64_t col = mine.first; col < cols; col += mine.step) {
-      held = load<slice>(x + row + col, cols - col);
+      held = load<slice>(input + col, cols - col);
       if (cols - col < slice)
         held.merge(-infinity, simd<int16_t, slice>(0, 1) >= int16_t(cols - col));
       const float earlier = peak;
@@ -34,23 +36,13 @@ template <class T> void softmax(const T* x, T* y, int64_t rows, int64_t cols, sy
 
     for (int64_t col = mine.first; col < cols; col += mine.step) {
       if (cols > mine.step)
-        held = esimd::exp2((load<slice>(x + row + col, cols - col) - peak) * log2e);
+        held = esimd::exp2((load<slice>(input + col, cols - col) - peak) * log2e);
       store<slice>(y + row + col, cols - col, held * scale);
     }
   });
 }
-
-#define EXPORT(T, BYTES)                                                                           \
-  TCH_XPU_KERNEL(softmax_##T,                                                                      \
-                 "(x: In<" #T ", [..rows, cols], align = " #BYTES ">, y: Out<" #T                  \
-                 ", [..rows, cols]>,"                                                              \
-                 " rows: i32, cols: i64, queue)",                                                  \
-                 const T* x, T* y, int rows, int64_t cols, sycl::queue& queue) {                   \
-    softmax(x, y, rows, cols, queue);                                                              \
-    return ok;                                                                                     \
-  }
-EXPORT(f32, 4)
-EXPORT(f16, 2)
-EXPORT(bf16, 2)
+TCH_XPU_TEMPLATE(softmax,
+                 "<T: f32 | f16 | bf16>(" TCH_XPU_ROWS(
+                     x) "y: Out<T, [..rows, cols]>, rows: i32, cols: i64, x_pitch: i64, queue)")
 
 } // namespace tch_xpu::transformer

@@ -74,7 +74,6 @@ template <class T> Status attention_decode(Attention<T> p, sycl::queue& queue) {
   return ok;
 }
 
-TCH_XPU_ATTENTION(attention_decode, f16)
-TCH_XPU_ATTENTION(attention_decode, bf16)
+TCH_XPU_ATTENTION(attention_decode)
 
 } // namespace tch_xpu::transformer

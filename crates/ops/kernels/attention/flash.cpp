@@ -237,7 +237,6 @@ template <class T> Status attention(Attention<T> p, sycl::queue& queue) {
   return ok;
 }
 
-TCH_XPU_ATTENTION(attention, f16)
-TCH_XPU_ATTENTION(attention, bf16)
+TCH_XPU_ATTENTION(attention)
 
 } // namespace tch_xpu::transformer

@@ -73,7 +73,7 @@ template <class T> struct NByK {
 
 /// `bias` is null, or has `n` elements. Padding makes `c` wider than that, and is filled too.
 template <template <class> class Layout, class T>
-void gemm(Surface<T> a, Surface<T> b, const T* bias, int n, Surface<T> c, sycl::queue& queue) {
+void multiply(Surface<T> a, Surface<T> b, const T* bias, int n, Surface<T> c, sycl::queue& queue) {
   const sycl::range<2> groups(div_up(c.rows, group_rows), div_up(c.cols, group_cols));
   const sycl::range<2> items(items_down, items_across);
   const sycl::nd_range<2> range(groups * items, items);
@@ -123,33 +123,30 @@ template <class T> Surface<T> matrix(const T* first, int rows, int cols) {
 // A row of a surface has 32 to 2^23 elements, in multiples of 8. `repitch` pads other rows.
 #define ROW(name) " " #name " % 8 == 0, " #name " >= 32, " #name " <= 8388608"
 
-#define EXPORT(T)                                                                                  \
-  TCH_XPU_KERNEL(gemm_##T,                                                                         \
-                 "(a: In<" #T ", [..m, padded_k], align = 64>, b: In<" #T ", [k, n], align = 64>," \
-                 " c: Out<" #T ", [..m, n], align = 64>, m: i32, n: i32, k: i32, padded_k: i32,"   \
-                 " queue) where k >= 1, k <= padded_k, k * n <= 2147483647, m <= 1073741824," ROW( \
-                     padded_k) "," ROW(n),                                                         \
-                 const T* a, const T* b, T* c, int m, int n, int k, int padded_k,                  \
-                 sycl::queue& queue) {                                                             \
-    gemm<KByN, T>(matrix(a, m, padded_k), matrix(b, k, n), nullptr, n, matrix(c, m, n), queue);    \
-    return ok;                                                                                     \
-  }                                                                                                \
-  TCH_XPU_KERNEL(linear_##T,                                                                       \
-                 "(x: In<" #T ", [..m, k], align = 64>, weight: In<" #T ", [n, k], align = 64>,"   \
-                 " bias: Option<In<" #T ", [n], align = 2>>,"                                      \
-                 " y: Out<" #T ", [..m, padded_n], align = 64>, m: i32, n: i32, k: i32,"           \
-                 " padded_n: i32, queue) where n <= padded_n, m <= 1073741824,"                    \
-                 " (n + 63) / 64 == (padded_n + 63) / 64," ROW(padded_n) "," ROW(k),               \
-                 const T* x, const T* weight, const T* bias, T* y, int m, int n, int k,            \
-                 int padded_n, sycl::queue& queue) {                                               \
-    gemm<NByK, T>(matrix(x, m, k), matrix(weight, n, k), bias, n, matrix(y, m, padded_n), queue);  \
-    return ok;                                                                                     \
-  }
-EXPORT(f16)
-EXPORT(bf16)
+template <class T>
+void gemm(const T* a, const T* b, T* c, int m, int n, int k, int padded_k, sycl::queue& queue) {
+  multiply<KByN, T>(matrix(a, m, padded_k), matrix(b, k, n), nullptr, n, matrix(c, m, n), queue);
+}
+TCH_XPU_TEMPLATE(
+    gemm,
+    "<T: f16 | bf16>(a: In<T, [..m, padded_k], align = 64>, b: In<T, [k, n], align = 64>,"
+    " c: Out<T, [..m, n], align = 64>, m: i32, n: i32, k: i32, padded_k: i32, queue)"
+    " where k >= 1, k <= padded_k, k * n <= 2147483647, m <= 1073741824," ROW(padded_k) "," ROW(n))
+
+template <class T>
+void linear(const T* x, const T* weight, const T* bias, T* y, int m, int n, int k, int padded_n,
+            sycl::queue& queue) {
+  multiply<NByK, T>(matrix(x, m, k), matrix(weight, n, k), bias, n, matrix(y, m, padded_n), queue);
+}
+TCH_XPU_TEMPLATE(
+    linear, "<T: f16 | bf16>(x: In<T, [..m, k], align = 64>, weight: In<T, [n, k], align = 64>,"
+            " bias: Option<In<T, [n], align = 2>>, y: Out<T, [..m, padded_n], align = 64>,"
+            " m: i32, n: i32, k: i32, padded_n: i32, queue) where n <= padded_n, m <= 1073741824,"
+            " (n + 63) / 64 == (padded_n + 63) / 64," ROW(padded_n) "," ROW(k))
 
 /// Copies a matrix to one with rows of another length: cut short, or filled up with zeros.
-void repitch(const uint16_t* from, uint16_t* to, int64_t rows, int64_t from_cols, int64_t to_cols,
+template <class>
+void repitch(const uint16_t* from, uint16_t* to, int rows, int64_t from_cols, int64_t to_cols,
              sycl::queue& queue) {
   queue.parallel_for(sycl::range<1>(rows), [=](sycl::id<1> id) SYCL_ESIMD_KERNEL {
     constexpr int run = 128;
@@ -159,18 +156,8 @@ void repitch(const uint16_t* from, uint16_t* to, int64_t rows, int64_t from_cols
                      load_raw<run>(from + row * from_cols + col, from_cols - col));
   });
 }
-
-#define EXPORT_REPITCH(T)                                                                          \
-  TCH_XPU_KERNEL(repitch_##T,                                                                      \
-                 "(from: In<" #T ", [..rows, from_cols], align = 2>,"                              \
-                 " to: Out<" #T ", [..rows, to_cols]>, rows: i32, from_cols: i64, to_cols: i64,"   \
-                 " queue)",                                                                        \
-                 const uint16_t* from, uint16_t* to, int rows, int64_t from_cols, int64_t to_cols, \
-                 sycl::queue& queue) {                                                             \
-    repitch(from, to, rows, from_cols, to_cols, queue);                                            \
-    return ok;                                                                                     \
-  }
-EXPORT_REPITCH(f16)
-EXPORT_REPITCH(bf16)
+TCH_XPU_TEMPLATE(repitch,
+                 "<T: f16 | bf16>(from: In<T, [..rows, from_cols], align = 2>,"
+                 " to: Out<T, [..rows, to_cols]>, rows: i32, from_cols: i64, to_cols: i64, queue)")
 
 } // namespace tch_xpu::transformer

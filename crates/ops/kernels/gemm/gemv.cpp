@@ -96,34 +96,34 @@ void sum_rows(const T* x, const T* b, T* y, int64_t n, int64_t k, sycl::queue& q
   });
 }
 
-#define EXPORT(T)                                                                                  \
-  TCH_XPU_KERNEL(gemm_row_##T,                                                                     \
-                 "(a: In<" #T ", [1, k], align = 2>, b: In<" #T ", [k, n], align = 2>,"            \
-                 " c: Out<" #T ", [1, n]>, n: i32, k: i64, queue)",                                \
-                 const T* a, const T* b, T* c, int n, int64_t k, sycl::queue& queue) {             \
-    sum_rows(a, b, c, n, k, queue);                                                                \
-    return ok;                                                                                     \
-  }                                                                                                \
-  TCH_XPU_KERNEL(linear_rows_##T,                                                                  \
-                 "(x: In<" #T ", [..m, k], align = 2>, weight: In<" #T ", [n, k], align = 2>,"     \
-                 " bias: Option<In<" #T ", [n], align = 2>>, y: Out<" #T ", [..m, n]>,"            \
-                 " m: i32, n: i32, k: i64, queue) where m * n <= 2147483647",                      \
-                 const T* x, const T* weight, const T* bias, T* y, int m, int n, int64_t k,        \
-                 sycl::queue& queue) {                                                             \
-    dot_rows(x, Dense<T>{weight}, bias, y, m, n, k, queue);                                        \
-    return ok;                                                                                     \
-  }                                                                                                \
-  TCH_XPU_KERNEL(linear_q4_0_##T,                                                                  \
-                 "(x: In<" #T ", [..m, 32 * blocks], align = 2>,"                                  \
-                 " weight: In<u8, [n, 18 * blocks], align = 2>,"                                   \
-                 " bias: Option<In<" #T ", [n], align = 2>>, y: Out<" #T ", [..m, n]>,"            \
-                 " m: i32, n: i32, blocks: i64, queue) where m * n <= 2147483647",                 \
-                 const T* x, const uint16_t* weight, const T* bias, T* y, int m, int n,            \
-                 int64_t blocks, sycl::queue& queue) {                                             \
-    dot_rows(x, Q4_0{weight}, bias, y, m, n, 32 * blocks, queue);                                  \
-    return ok;                                                                                     \
-  }
-EXPORT(f16)
-EXPORT(bf16)
+template <class T>
+void gemm_row(const T* a, const T* b, T* c, int n, int64_t k, sycl::queue& queue) {
+  sum_rows(a, b, c, n, k, queue);
+}
+TCH_XPU_TEMPLATE(gemm_row,
+                 "<T: f16 | bf16>(a: In<T, [1, k], align = 2>, b: In<T, [k, n], align = 2>,"
+                 " c: Out<T, [1, n]>, n: i32, k: i64, queue)")
+
+template <class T>
+void linear_rows(const T* x, const T* weight, const T* bias, T* y, int m, int n, int64_t k,
+                 sycl::queue& queue) {
+  dot_rows(x, Dense<T>{weight}, bias, y, m, n, k, queue);
+}
+TCH_XPU_TEMPLATE(
+    linear_rows,
+    "<T: f16 | bf16>(x: In<T, [..m, k], align = 2>, weight: In<T, [n, k], align = 2>,"
+    " bias: Option<In<T, [n], align = 2>>, y: Out<T, [..m, n]>, m: i32, n: i32, k: i64,"
+    " queue) where m * n <= 2147483647")
+
+template <class T>
+void linear_q4_0(const T* x, const uint16_t* weight, const T* bias, T* y, int m, int n,
+                 int64_t blocks, sycl::queue& queue) {
+  dot_rows(x, Q4_0{weight}, bias, y, m, n, 32 * blocks, queue);
+}
+TCH_XPU_TEMPLATE(
+    linear_q4_0,
+    "<T: f16 | bf16>(x: In<T, [..m, 32 * blocks], align = 2>,"
+    " weight: In<u8, [n, 18 * blocks], align = 2>, bias: Option<In<T, [n], align = 2>>,"
+    " y: Out<T, [..m, n]>, m: i32, n: i32, blocks: i64, queue) where m * n <= 2147483647")
 
 } // namespace tch_xpu::transformer

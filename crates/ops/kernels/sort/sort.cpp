@@ -105,9 +105,9 @@ TCH_XPU_KERNEL(radix_pass,
 TCH_XPU_KERNEL(
     read_out,
     "(pairs: In<i64, [..n]>, x: In<u8, [..x_bytes], align = 1>,"
-    " values: Option<InOut<u8, [..bytes]>>, indices: InOut<i64, [..m]>, plan: u64, queue)",
-    const uint64_t* pairs, const void* x, void* values, int64_t* indices, uint64_t plan,
-    sycl::queue& queue) {
-  sorts::read_out(queue, plan_at<sorts::ResultPlan>(plan), pairs, x, values, indices);
+    " values: Option<InOut<u8, [..bytes]>>, indices: InOut<i64, [..m]>, plan: &ResultPlan, queue)",
+    const uint64_t* pairs, const void* x, void* values, int64_t* indices,
+    const sorts::ResultPlan& plan, sycl::queue& queue) {
+  sorts::read_out(queue, plan, pairs, x, values, indices);
   return tch_xpu::ok;
 }

@@ -1,4 +1,4 @@
-//! Softmax along the last dim and GELU, of contiguous tensors.
+//! Softmax along the last dim and GELU, of tensors whose rows lie evenly apart.
 
 use tch_xpu::tch::Tensor;
 use tch_xpu::{Error, Result};

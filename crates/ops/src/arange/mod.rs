@@ -4,28 +4,20 @@
 pub(crate) mod aten;
 
 use tch_xpu::tch::{Kind, Tensor};
-use tch_xpu::{Error, Kernel, Result, Xpu};
+use tch_xpu::{Arg, Error, Kernel, Result, Xpu};
 
 use crate::custom::Custom;
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::operand::kinds::{check_kind, is_float};
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
 use crate::plan::layout::Layout;
-use crate::plan::{Code, Parameters, Target, parameters, plan_arg};
+use crate::plan::shared::ArangePlan;
+use crate::plan::{Code, Target, parameters};
 
-static LIB: Family = family!("ARANGE");
+family!("arange": sequence);
 
 const OP: &str = "arange";
-
-/// `ArangePlan` in `arange.hpp`.
-#[repr(C)]
-pub(crate) struct Plan {
-    pub parameters: Parameters,
-    pub first: i64,
-    pub count: u32,
-    pub result: Code,
-}
 
 /// 0, 1, 2 and so on, up to but not including `end`.
 pub fn arange(end: impl Into<Scalar>, options: (Kind, &Xpu)) -> Result<Tensor> {
@@ -63,7 +55,7 @@ pub fn arange_start_step(
             step.checked(OP, Kind::Int64)?,
         ],
     };
-    generate(OP, LIB.kernel(xpu, "sequence")?, count, &scalars, kind)
+    generate(OP, &LIB.on(xpu)?.sequence, count, &scalars, kind)
 }
 
 fn count(range: [Scalar; 3], kind: Kind) -> Result<i64> {
@@ -121,14 +113,14 @@ fn generate(
     let pieces = Layout::new(&out.sizes, [&out.strides[..]]).pieces();
     let mut target = Target::new(&out, pieces.len() == 1);
     for piece in pieces {
-        let plan = Plan {
+        let plan = ArangePlan {
             parameters,
             first: piece.first,
             count: piece.count,
             result: Code::of(kind),
         };
         let [fresh, kept] = target.args();
-        kernel.launch(&[fresh, kept, plan_arg(&plan)])?;
+        kernel.launch(&[fresh, kept, Arg::from(&plan)])?;
     }
     Ok(tensor)
 }

@@ -3,10 +3,10 @@
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
 
-use crate::call::{Call, args};
-use crate::family::{Family, family};
+use crate::call::Call;
+use crate::family::family;
 
-static ATTENTION: Family = family!("ATTENTION");
+family!("attention": attention, attention_decode);
 
 /// `softmax(q * kᵀ * scale) * v` for each head, with no memory beyond the result.
 ///
@@ -57,16 +57,13 @@ fn attend(
     mask: Mask,
     scale: Option<f64>,
 ) -> Result<Tensor> {
-    let call = Call::new(&ATTENTION, name, q, &[Some(k), Some(v)])?;
+    let call = Call::new(&LIB, name, q, &[Some(k), Some(v)])?;
     call.same_shape(k, v)?;
-    let (q, k, v) = (
-        Heads::of(&call, q)?,
-        Heads::of(&call, k)?,
-        Heads::of(&call, v)?,
-    );
-    let ([batch, heads, queries, size], [_, kv_heads, keys, _]) = (q.shape, k.shape);
-    let found = || format!("q {:?} and k {:?}", q.shape, k.shape);
-    if k.shape != [batch, kv_heads, keys, size] {
+    let (q_shape, k_shape) = (shape_of(&call, q)?, shape_of(&call, k)?);
+    shape_of(&call, v)?;
+    let ([batch, heads, queries, size], [_, kv_heads, keys, _]) = (q_shape, k_shape);
+    let found = || format!("q {q_shape:?} and k {k_shape:?}");
+    if k_shape != [batch, kv_heads, keys, size] {
         return call.refuse("one batch size and one head size", found());
     }
     if kv_heads == 0 || heads % kv_heads != 0 {
@@ -89,62 +86,26 @@ fn attend(
         return call.refuse("a scale from 1e-30 to 1e30", scale);
     }
 
-    let rows_outside = heads > 1 && queries > 1 && q.strides[1] < q.strides[2];
-    let mut out = call.output(q.shape)?;
-    let kernel = if queries == 1 {
-        "attention_decode"
-    } else {
-        "attention"
+    let rows_outside = heads > 1 && queries > 1 && q.stride()[1] < q.stride()[2];
+    let mut out = match rows_outside {
+        true => call
+            .output([batch, queries, heads, size])?
+            .f_transpose(1, 2)?,
+        false => call.output(q_shape)?,
     };
-    #[rustfmt::skip]
-    call.launch(kernel, args![
-        &q.span, q.strides[0], q.strides[1], q.strides[2],
-        &k.span, k.strides[0], k.strides[1], k.strides[2],
-        &v.span, v.strides[0], v.strides[1], v.strides[2],
-        &mut out, rows_outside, kv_heads, keys, mask != Mask::None, scale,
-    ])?;
-    if rows_outside {
-        out = out
-            .f_view([batch, queries, heads, size])?
-            .f_transpose(1, 2)?;
+    let (kernels, causal, scale) = (call.kernels()?, mask != Mask::None, scale as f32);
+    match queries {
+        1 => kernels.attention_decode(q, k, v, &mut out, causal, scale)?,
+        _ => kernels.attention(q, k, v, &mut out, causal, scale)?,
     }
     Ok(out)
 }
 
-/// A strided `[batch, heads, length, size]` as a kernel takes it.
-struct Heads {
-    shape: [i64; 4],
-    strides: [i64; 3],
-    /// The memory from its first element to its last, as a flat tensor.
-    span: Tensor,
-}
-
-impl Heads {
-    fn of(call: &Call, tensor: &Tensor) -> Result<Self> {
-        let (sizes, strides) = (tensor.size(), tensor.stride());
-        let found = || format!("{sizes:?} with strides {strides:?}");
-        let Ok(shape @ [.., size]) = <[i64; 4]>::try_from(&sizes[..]) else {
-            return call.refuse("[batch, heads, length, size]", found());
-        };
-        if size != 64 && size != 128 {
-            return call.refuse("a head size of 64 or 128", found());
-        }
-        if strides[3] != 1 && tensor.numel() > 0 {
-            return call.refuse("a last stride of 1", found());
-        }
-        // A stride that is never taken means nothing, and torch leaves any number there.
-        let taken = |dim: usize| shape[dim] > 1 && tensor.numel() > 0;
-        let strides = [0, 1, 2].map(|dim| if taken(dim) { strides[dim] } else { size });
-        if strides.iter().any(|stride| stride % 32 != 0) {
-            return call.refuse("other strides that are multiples of 32", found());
-        }
-        let last: i64 = (0..3).map(|dim| (shape[dim] - 1) * strides[dim]).sum();
-        let length = if tensor.numel() > 0 { last + size } else { 0 };
-        let span = tensor.f_as_strided([length], [1], None)?;
-        Ok(Self {
-            shape,
-            strides,
-            span,
-        })
+/// That of a `[batch, heads, length, size]`.
+fn shape_of(call: &Call<Kernels>, tensor: &Tensor) -> Result<[i64; 4]> {
+    match tensor.size()[..] {
+        [batch, heads, length, size @ (64 | 128)] => Ok([batch, heads, length, size]),
+        ref sizes @ [_, _, _, _] => call.refuse("a head size of 64 or 128", format!("{sizes:?}")),
+        ref sizes => call.refuse("[batch, heads, length, size]", format!("{sizes:?}")),
     }
 }

@@ -10,30 +10,21 @@ use tch_xpu::{Arg, Error, Kernel, Result};
 
 use crate::custom::Custom;
 use crate::elementwise::input::Term;
-use crate::elementwise::map::{Map, MapPlan};
-use crate::family::{Family, family};
+use crate::elementwise::map::Map;
+use crate::family::family;
 use crate::operand::kinds::{promote, widest};
 use crate::operand::shapes::wrap_dim;
 use crate::operand::strided::Strided;
-use crate::plan::{Target, plan_arg};
+use crate::plan::Target;
+use crate::plan::shared::{ConcatPlan, MAX_PARTS};
 
-static LIB: Family = family!("CONCAT");
-
-/// `max_parts` in `concat.hpp`.
-pub(crate) const MAX_PARTS: usize = 16;
-
-/// `ConcatPlan` in `concat.hpp`.
-#[repr(C)]
-pub(crate) struct Plan {
-    pub parts: *const MapPlan,
-    pub count: u32,
-}
+family!("concat": cat);
 
 /// The tensors one after another along `dim`, as a new contiguous tensor of the kind that they
 /// promote to. As in torch, one of shape `[0]` fits beside any other.
 pub fn cat<T: Borrow<Tensor>>(tensors: &[T], dim: i64) -> Result<Tensor> {
     let inputs = inputs("cat", tensors)?;
-    let kernel = LIB.kernel(&inputs[0].xpu()?, "cat")?;
+    let kernel = &LIB.on(&inputs[0].xpu()?)?.cat;
     join("cat", kernel, &inputs, dim, None)
 }
 
@@ -118,13 +109,13 @@ fn join(
 
     let mut target = Target::new(&out, parts.len() <= MAX_PARTS);
     for (parts, sources) in parts.chunks(MAX_PARTS).zip(sources.chunks(MAX_PARTS)) {
-        let plan = Plan {
-            parts: parts.as_ptr(),
+        let plan = ConcatPlan {
+            parts: std::array::from_fn(|k| parts.get(k).copied().unwrap_or_default()),
             count: parts.len() as u32,
         };
         let mut args = Vec::from(target.args());
         args.extend((0..MAX_PARTS).map(|k| Arg::from(sources.get(k).copied())));
-        args.push(plan_arg(&plan));
+        args.push(Arg::from(&plan));
         kernel.launch(&args)?;
     }
     Ok(tensor)

@@ -1,52 +1,16 @@
 //! The host's half of the elementwise backbone, on which `cat` and `masked_fill` run too.
 
 use tch_xpu::tch::{Kind, Tensor};
-use tch_xpu::{Kernel, Result, Xpu};
+use tch_xpu::{Arg, Kernel, Result, Xpu};
 
 use super::input::Term;
 use crate::operand::kinds::{holds, widest};
 use crate::operand::scalar::Scalar;
 use crate::operand::shapes::{contiguous_strides, memory_order};
 use crate::operand::strided::Strided;
-use crate::plan::layout::{Layout, Walk};
-use crate::plan::{Code, Number, Target, plan_arg};
-
-/// `max_inputs` in `elementwise.hpp`.
-pub(crate) const MAX_INPUTS: usize = 4;
-
-/// `Place` in `elementwise.hpp`.
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(u8)]
-pub(crate) enum Place {
-    #[default]
-    Constant,
-    Tensor,
-    /// The output's own elements, which a launch takes only once.
-    Output,
-}
-
-/// `Source` in `elementwise.hpp`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Source {
-    pub constant: Number,
-    pub place: Place,
-    pub kind: Code,
-    pub narrowed: bool,
-}
-
-/// `MapPlan` in `elementwise.hpp`. The walk's first operand is the output.
-#[repr(C)]
-pub(crate) struct MapPlan {
-    pub walk: Walk<{ 1 + MAX_INPUTS }>,
-    pub sources: [Source; MAX_INPUTS],
-    pub parameter: Number,
-    pub selector: u32,
-    pub arity: u8,
-    pub common: Code,
-    pub result: Code,
-    pub narrowed: bool,
-}
+use crate::plan::layout::Layout;
+use crate::plan::shared::{MAX_INPUTS, MapPlan, Place, Source};
+use crate::plan::{Code, Number, Target};
 
 impl MapPlan {
     /// The same plan for a part of the output that begins `offset` elements in.
@@ -116,7 +80,7 @@ impl<'a> Map<'a> {
                 passed.map(|tensor| &tensor.bytes).into()
             });
             let [fresh, kept] = target.args();
-            kernel.launch(&[fresh, kept, a, b, c, d, plan_arg(plan)])?;
+            kernel.launch(&[fresh, kept, a, b, c, d, Arg::from(plan)])?;
         }
         Ok(())
     }

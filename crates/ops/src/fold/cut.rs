@@ -4,7 +4,8 @@
 //! through one run. Its result is a partial, and the partials form a smaller tensor.
 
 use crate::operand::shapes::div_ceil;
-use crate::plan::layout::{Layout, Walk};
+use crate::plan::layout::Layout;
+use crate::plan::shared::{Stepping, Walk};
 
 /// One dim of a pass, with what a move along it adds to each offset.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,16 +39,6 @@ pub(crate) fn merged(mut axes: Vec<Axis>) -> Vec<Axis> {
         continues
     });
     axes
-}
-
-/// `Stepping` in `fold.hpp`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(u8)]
-pub(crate) enum Stepping {
-    #[default]
-    Element,
-    Along,
-    Across,
 }
 
 /// Plain work-items that take turns on a line, so that a GPU's lanes read neighbouring elements.

@@ -5,53 +5,14 @@
 
 pub(crate) mod cut;
 
-use std::cell::Cell;
-
 use tch_xpu::tch::Kind;
 use tch_xpu::{Arg, Error, Kernel, Result};
 
 use crate::operand::kinds::is_float;
 use crate::operand::strided::Strided;
-use crate::plan::layout::Walk;
-use crate::plan::{Code, Target, plan_arg};
-use cut::{Cut, Stepping};
-
-/// `FoldTraits` in `fold.hpp`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Traits {
-    pub state_bytes: u32,
-    pub lanes: u32,
-    pub is_float: bool,
-}
-
-/// `FoldPlan` in `fold.hpp`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Plan {
-    pub walk: Walk<5>,
-    pub traits: *mut Traits,
-    pub length: i64,
-    pub columns: i64,
-    pub source_step: i64,
-    pub target_step: i64,
-    pub index_step: i64,
-    pub run_step: i64,
-    pub count: i64,
-    pub steps: u32,
-    pub step_shift: u32,
-    pub selector: u32,
-    pub parameter: f32,
-    pub input: Code,
-    pub result: Code,
-    pub source: Code,
-    pub target: Code,
-    pub precision: Code,
-    pub from_states: bool,
-    pub to_states: bool,
-    pub stepping: Stepping,
-    pub is_last: bool,
-}
+use crate::plan::shared::{FoldPlan, FoldTraits, Stepping, Walk};
+use crate::plan::{Code, Target};
+use cut::Cut;
 
 /// What a pass reads or writes.
 pub(crate) struct Buffer {
@@ -91,34 +52,36 @@ pub(crate) struct Fold<'a> {
 pub(crate) struct Passes<'a> {
     op: &'a str,
     kernel: &'a Kernel,
-    traits: Traits,
-    plan: Plan,
+    traits: FoldTraits,
+    plan: FoldPlan,
 }
 
 impl<'a> Fold<'a> {
     /// Asks the dispatcher about its functor, which submits nothing.
     pub fn passes(&self) -> Result<Passes<'a>> {
-        let traits = Cell::new(Traits::default());
-        let mut plan = Plan {
-            traits: traits.as_ptr(),
+        let mut traits = FoldTraits::default();
+        let mut plan = FoldPlan {
+            walk: Walk::single(),
+            asks: true,
             count: self.count,
             selector: self.selector,
             parameter: self.parameter,
             input: Code::of(self.input),
             result: Code::of(self.result),
-            ..Plan::default()
+            ..FoldPlan::default()
         };
         let [a, b, c, d] = std::array::from_fn(|_| Arg::Absent);
-        self.kernel.launch(&[a, b, c, d, plan_arg(&plan)])?;
-        plan.traits = std::ptr::null_mut();
-        if traits.get().state_bytes == 0 {
+        self.kernel
+            .launch(&[a, b, c, d, Arg::from(&plan), Arg::from(&mut traits)])?;
+        plan.asks = false;
+        if traits.state_bytes == 0 {
             let message = "wanted a dispatcher that calls its backbone, found one that does not";
             return Err(Error::invalid(self.op, message));
         }
         Ok(Passes {
             op: self.op,
             kernel: self.kernel,
-            traits: traits.get(),
+            traits,
             plan,
         })
     }
@@ -185,7 +148,7 @@ impl Passes<'_> {
         is_last: bool,
     ) -> Result<()> {
         let code = |kind: Option<Kind>| Code::of(kind.unwrap_or(Kind::Float));
-        let plan = Plan {
+        let plan = FoldPlan {
             length: cut.line.size,
             columns: cut.columns,
             source_step: cut.line.source * cut.step,
@@ -207,10 +170,18 @@ impl Passes<'_> {
         // A state may have padding, which nothing writes.
         let mut target = Target::new(&target.memory, walks.len() == 1 && !plan.to_states);
         for walk in walks {
-            let plan = Plan { walk, ..plan };
+            let plan = FoldPlan { walk, ..plan };
             let [fresh, kept] = target.args();
             let (source, carries) = (&source.memory.bytes, carries.map(|all| &all.memory.bytes));
-            let args = [fresh, kept, source.into(), carries.into(), plan_arg(&plan)];
+            let unused = &mut FoldTraits::default();
+            let args = [
+                fresh,
+                kept,
+                source.into(),
+                carries.into(),
+                Arg::from(&plan),
+                unused.into(),
+            ];
             self.kernel.launch(&args)?;
         }
         Ok(())

@@ -3,17 +3,17 @@
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
 
-use crate::call::{Call, args};
-use crate::family::{Family, family};
+use crate::call::Call;
+use crate::family::family;
 
-static GEMM: Family = family!("GEMM");
+family!("gemm": gemm, gemm_row, linear, linear_q4_0, linear_rows, repitch);
 
 /// The product of `a`, `[m, k]`, and `b`, `[k, n]`.
 ///
 /// `a` is contiguous, and `b` is contiguous or the transpose of a contiguous tensor. For the sizes
 /// that need no copy, see [`linear`].
 pub fn gemm(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let call = Call::new(&GEMM, "gemm", a, &[Some(b)])?;
+    let call = Call::new(&LIB, "gemm", a, &[Some(b)])?;
     let (m, n) = match (&a.size()[..], &b.size()[..]) {
         (&[m, k], &[rows, n]) if k == rows => (m, n),
         (a, b) => return call.refuse("[m, k] and [k, n]", format!("{a:?} and {b:?}")),
@@ -24,12 +24,12 @@ pub fn gemm(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     }
     if m == 1 {
         let mut c = call.output([m, n])?;
-        call.launch("gemm_row", args![a, b, &mut c])?;
+        call.kernels()?.gemm_row(a, b, &mut c)?;
         return Ok(c);
     }
     let (a, b) = (surface(&call, a)?, surface(&call, b)?);
     let mut c = call.output([m, padded(n)])?;
-    call.launch("gemm", args![&a, &b, &mut c])?;
+    call.kernels()?.gemm(&a, &b, &mut c)?;
     crop(&call, c, n)
 }
 
@@ -40,7 +40,7 @@ pub fn gemm(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// is first copied, with padding, unless it starts at a multiple of 64 bytes and its rows have 32
 /// elements or more, in multiples of 8.
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let call = Call::new(&GEMM, "linear", x, &[Some(weight), bias])?;
+    let call = Call::new(&LIB, "linear", x, &[Some(weight), bias])?;
     match (&x.size()[..], &weight.size()[..]) {
         (&[.., k], &[_, cols]) if k == cols => times_transposed(&call, x, weight, bias),
         (x, weight) => call.refuse("[.., k] and [n, k]", format!("{x:?} and {weight:?}")),
@@ -52,7 +52,7 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tens
 /// `weight` is u8 `[n, k / 32 * 18]`: for each 32 weights an f16 scale and 16 bytes. This is a
 /// kernel for decoding, and reads the weight once for each row of `x`.
 pub fn linear_q4_0(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let call = Call::new(&GEMM, "linear_q4_0", x, &[Some(weight), bias])?;
+    let call = Call::new(&LIB, "linear_q4_0", x, &[Some(weight), bias])?;
     let n = match (&x.size()[..], &weight.size()[..]) {
         (&[.., k], &[n, bytes]) if k % 32 == 0 && bytes == k / 32 * 18 => n,
         (x, weight) => {
@@ -61,12 +61,12 @@ pub fn linear_q4_0(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result
         }
     };
     let mut y = call.output(with_cols(x, n))?;
-    call.launch("linear_q4_0", args![x, weight, bias, &mut y])?;
+    call.kernels()?.linear_q4_0(x, weight, bias, &mut y)?;
     Ok(y)
 }
 
 fn times_transposed(
-    call: &Call,
+    call: &Call<Kernels>,
     x: &Tensor,
     weight: &Tensor,
     bias: Option<&Tensor>,
@@ -75,12 +75,12 @@ fn times_transposed(
     let rows: i64 = with_cols(x, 1).iter().product();
     if rows <= 1 || n == 0 {
         let mut y = call.output(with_cols(x, n))?;
-        call.launch("linear_rows", args![x, weight, bias, &mut y])?;
+        call.kernels()?.linear_rows(x, weight, bias, &mut y)?;
         return Ok(y);
     }
     let (x, weight) = (surface(call, x)?, surface(call, weight)?);
     let mut y = call.output(with_cols(&x, padded(n)))?;
-    call.launch("linear", args![&x, &weight, bias, &mut y])?;
+    call.kernels()?.linear(&x, &weight, bias, &mut y)?;
     crop(call, y, n)
 }
 
@@ -90,7 +90,7 @@ fn padded(cols: i64) -> i64 {
 }
 
 /// `matrix` if 2-D block messages can read it, or else a copy padded with zeros.
-fn surface(call: &Call, matrix: &Tensor) -> Result<Tensor> {
+fn surface(call: &Call<Kernels>, matrix: &Tensor) -> Result<Tensor> {
     // So that an error speaks of the caller's tensors, and not of a kernel that copies them.
     call.same_kind_and_contiguous(matrix)?;
     let cols = cols_of(matrix);
@@ -100,16 +100,16 @@ fn surface(call: &Call, matrix: &Tensor) -> Result<Tensor> {
     repitch(call, matrix, padded(cols))
 }
 
-fn crop(call: &Call, matrix: Tensor, cols: i64) -> Result<Tensor> {
+fn crop(call: &Call<Kernels>, matrix: Tensor, cols: i64) -> Result<Tensor> {
     if cols_of(&matrix) == cols {
         return Ok(matrix);
     }
     repitch(call, &matrix, cols)
 }
 
-fn repitch(call: &Call, matrix: &Tensor, cols: i64) -> Result<Tensor> {
+fn repitch(call: &Call<Kernels>, matrix: &Tensor, cols: i64) -> Result<Tensor> {
     let mut copy = call.output(with_cols(matrix, cols))?;
-    call.launch("repitch", args![matrix, &mut copy])?;
+    call.kernels()?.repitch(matrix, &mut copy)?;
     Ok(copy)
 }
 

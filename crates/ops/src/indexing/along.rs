@@ -2,7 +2,7 @@
 //! the index names.
 
 use tch_xpu::tch::{Kind, Tensor};
-use tch_xpu::{Error, Kernel, Result};
+use tch_xpu::{Error, Result};
 
 use super::LIB;
 use super::launch::{Launch, Operand, check_range};
@@ -65,8 +65,8 @@ impl<'a> Along<'a> {
         self.read(&self.index_shape)
     }
 
-    pub(super) fn kernel(&self, name: &str) -> Result<&'static Kernel> {
-        LIB.kernel(&self.x.xpu()?, name)
+    pub(super) fn kernels(&self) -> Result<&'static super::Kernels> {
+        LIB.on(&self.x.xpu()?)
     }
 
     pub(super) fn size(&self) -> i64 {
@@ -115,7 +115,7 @@ impl<'a> Along<'a> {
             op, x, dim, index, ..
         } = self;
         check_range(op, index, *dim, self.size())?;
-        let kernel = self.kernel("move_indexed")?;
+        let kernel = &self.kernels()?.move_indexed;
         let (result, out) = Strided::empty(op, kernel.xpu(), shape, x.kind)?;
         let out = out.with_a_dim();
         if out.numel() != 0 {

@@ -1,32 +1,19 @@
 //! The host's half of the indexing backbone.
 
 use tch_xpu::tch::{Device, Kind, Tensor};
-use tch_xpu::{Kernel, Result};
+use tch_xpu::{Arg, Kernel, Result};
 
 use super::LIB;
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
-use crate::plan::layout::{Layout, Walk};
-use crate::plan::{Code, Number, Target, plan_arg};
+use crate::plan::layout::Layout;
+use crate::plan::shared::IndexPlan;
+use crate::plan::{Code, Target};
 use crate::sort::sorted_indices;
 use crate::verdict::{Failure, Verdict};
 
 /// The most bytes that `move_unit` in `units.hpp` takes.
 const WIDEST_UNIT: i64 = 64;
-
-/// `IndexPlan` in `indexing.hpp`.
-#[repr(C)]
-pub(crate) struct Plan {
-    pub walk: Walk<4>,
-    pub constant: Number,
-    pub size: i64,
-    pub target_stride: i64,
-    pub source_stride: i64,
-    pub sorted_length: i64,
-    pub unit: u32,
-    pub kind: Code,
-    pub index_kind: Code,
-}
 
 /// One tensor of a launch.
 #[derive(Clone)]
@@ -178,7 +165,7 @@ impl<'a> Launch<'a> {
         let out = target.tensor.expect("a launch has a target");
         let mut written = Target::new(out, is_fresh && walks.len() == 1);
         for walk in walks {
-            let plan = Plan {
+            let plan = IndexPlan {
                 walk,
                 constant: self.constant.into(),
                 size: self.size,
@@ -195,7 +182,7 @@ impl<'a> Launch<'a> {
                 kept,
                 source.bytes().into(),
                 index.bytes().into(),
-                plan_arg(&plan),
+                Arg::from(&plan),
             ])?;
         }
         Ok(())
@@ -225,7 +212,7 @@ pub(super) fn check_range(op: &str, index: &Strided, dim: usize, size: i64) -> V
         .map(|(&size, &s)| if s == 0 { 1 } else { size })
         .collect();
     let launch = Launch::new(&sizes, target, Kind::Int64).with_index(index, size);
-    launch.run(LIB.kernel(&xpu, "check_indices")?, false)?;
+    launch.run(&LIB.on(&xpu)?.check_indices, false)?;
     match worst.f_to(Device::Cpu)?.f_int64_value(&[])? {
         0 => Ok(()),
         found => {
@@ -249,9 +236,7 @@ pub(super) fn copy_of(op: &str, x: &Strided, shape: &[i64]) -> Result<(Tensor, S
         }
     }
     let launch = Launch::new(&to.sizes, Operand::of(&to), x.kind).with_source(Operand::of(&from));
-    launch
-        .widened()
-        .run(LIB.kernel(&xpu, "move_indexed")?, true)?;
+    launch.widened().run(&LIB.on(&xpu)?.move_indexed, true)?;
     Ok((result, out))
 }
 

@@ -12,13 +12,14 @@ use tch_xpu::{Error, Result};
 use crate::custom::Custom;
 use crate::elementwise::input::{Term, common_shape, leader};
 use crate::elementwise::map::Map;
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
+use crate::plan::shared::{IndexPlan, MapPlan};
 use along::Along;
 use update::{Combine, Update};
 
-static LIB: Family = family!("INDEXING");
+family!("indexing": add_sorted, check_indices, masked_fill, move_indexed, replace_sorted);
 
 const MASKED_FILL: &str = "masked_fill";
 
@@ -75,7 +76,7 @@ pub fn masked_fill(x: &Tensor, mask: &Tensor, value: impl Into<Scalar>) -> Resul
     let (kind, terms) = (x.kind, fill_terms(x, mask, value.into())?);
     let xpu = leader(op, &terms)?.xpu()?;
     let (result, out) = Strided::empty(op, &xpu, &common_shape(op, &terms)?, kind)?;
-    Map::new(op, &terms, kind).run(LIB.kernel(&xpu, op)?, &out, true)?;
+    Map::new(op, &terms, kind).run(&LIB.on(&xpu)?.masked_fill, &out, true)?;
     Ok(result)
 }
 
@@ -86,7 +87,7 @@ pub fn masked_fill_(x: &mut Tensor, mask: &Tensor, value: impl Into<Scalar>) -> 
     x.require_distinct(op)?;
     let mask = launch::apart(op, Strided::of(op, mask)?, &x)?;
     let terms = fill_terms(x.clone(), mask, value.into())?;
-    Map::new(op, &terms, x.kind).run(LIB.kernel(&x.xpu()?, op)?, &x, false)
+    Map::new(op, &terms, x.kind).run(&LIB.on(&x.xpu()?)?.masked_fill, &x, false)
 }
 
 /// The inputs of `Fill` in `indexing.cpp`.

@@ -63,7 +63,7 @@ impl Along<'_> {
             Update::Number(number) => {
                 self.require_within()?;
                 Write {
-                    kernel: self.kernel("move_indexed")?,
+                    kernel: &self.kernels()?.move_indexed,
                     sizes: self.index.sizes.clone(),
                     source: None,
                     constant: number.checked(self.op, self.x.kind)?,
@@ -108,8 +108,8 @@ impl Along<'_> {
         sizes: Vec<i64>,
     ) -> Result<Write<'k>> {
         let kernel = match combine {
-            Combine::Replace => self.kernel("replace_sorted")?,
-            Combine::Add => self.kernel("add_sorted")?,
+            Combine::Replace => &self.kernels()?.replace_sorted,
+            Combine::Add => &self.kernels()?.add_sorted,
             Combine::Custom(kernel) => kernel,
         };
         Ok(Write {

@@ -3,19 +3,19 @@
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
 
-use crate::call::{Call, args};
-use crate::family::{Family, family};
+use crate::call::Call;
+use crate::family::family;
 
-static NORM: Family = family!("NORM");
+family!("norm": add_rms_norm, rms_norm);
 
 /// `x / sqrt(mean(x²) + eps) * weight` along the last dimension, computed in f32.
 ///
-/// `x` is `[.., cols]` and `weight` is `[cols]`: both contiguous, and both f32, f16 or bf16.
+/// `x` is `[.., cols]` and `weight` is `[cols]`, both f32, f16 or bf16. The rows of `x` may lie
+/// evenly apart, as in a `narrow` of its last dimension. Autograd sees through it.
 pub fn rms_norm(x: &Tensor, weight: &Tensor, eps: f64) -> Result<Tensor> {
-    let call = Call::new(&NORM, "rms_norm", x, &[Some(weight)])?;
+    let call = Call::differentiable(&LIB, "rms_norm", x, &[Some(weight)])?;
     let mut y = call.output(x.size())?;
-    let (residual, sum) = (None::<&Tensor>, None::<&mut Tensor>);
-    call.launch("rms_norm", args![x, residual, weight, &mut y, sum, eps])?;
+    call.kernels()?.rms_norm(x, weight, &mut y, eps as f32)?;
     Ok(y)
 }
 
@@ -26,12 +26,10 @@ pub fn add_rms_norm(
     weight: &Tensor,
     eps: f64,
 ) -> Result<(Tensor, Tensor)> {
-    let call = Call::new(&NORM, "add_rms_norm", x, &[Some(residual), Some(weight)])?;
+    let call = Call::new(&LIB, "add_rms_norm", x, &[Some(residual), Some(weight)])?;
     call.same_shape(x, residual)?;
     let (mut y, mut sum) = (call.output(x.size())?, call.output(x.size())?);
-    call.launch(
-        "rms_norm",
-        args![x, residual, weight, &mut y, &mut sum, eps],
-    )?;
+    call.kernels()?
+        .add_rms_norm(x, residual, weight, &mut y, &mut sum, eps as f32)?;
     Ok((y, sum))
 }

@@ -3,8 +3,7 @@
 use tch_xpu::tch::Kind;
 use tch_xpu::{Error, Result};
 
-/// In the order of `Kind` in `values.hpp`.
-pub(crate) const KINDS: [Kind; 7] = [
+const KINDS: [Kind; 7] = [
     Kind::Float,
     Kind::Half,
     Kind::BFloat16,

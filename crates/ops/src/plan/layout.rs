@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::shared::{MAX_DIMS, Walk};
 use crate::operand::shapes::numel;
 
-/// `max_dims` in `walk.hpp`.
-pub(crate) const MAX_DIMS: usize = 8;
 /// A walk's indices, and its range rounded up to whole work-groups, stay below 2^31.
 const MAX_COUNT: i64 = 1 << 30;
 
@@ -19,22 +18,6 @@ struct Dim<const N: usize> {
 #[derive(Clone, Debug)]
 pub(crate) struct Layout<const N: usize> {
     dims: Vec<Dim<N>>,
-}
-
-/// A run of a layout's elements that one kernel can index: `Walk` in `walk.hpp`.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub(crate) struct Walk<const N: usize> {
-    /// How many elements of the layout come before it.
-    pub first: i64,
-    pub count: u32,
-    /// At least 1.
-    pub rank: u32,
-    /// Each operand's offset at its first element.
-    pub origins: [i64; N],
-    /// The innermost first.
-    pub sizes: [u32; MAX_DIMS],
-    pub strides: [[i64; MAX_DIMS]; N],
 }
 
 impl<const N: usize> Layout<N> {
@@ -118,11 +101,9 @@ impl<const N: usize> Walk<N> {
             strides: from_fn(|k| from_fn(|d| dims.get(d).map_or(0, |dim| dim.strides[k]))),
         }
     }
-}
 
-/// A walk over one element, for a plan that only asks the dispatcher a question.
-impl<const N: usize> Default for Walk<N> {
-    fn default() -> Self {
+    /// Over one element, for a plan that only asks the dispatcher a question.
+    pub(crate) fn single() -> Self {
         let strides = [0; N];
         Self::over(&[Dim { size: 1, strides }], 0, [0; N])
     }

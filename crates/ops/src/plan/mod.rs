@@ -1,22 +1,19 @@
 //! What the general families hand to their dispatchers.
 //!
 //! A tensor of any kind and strides reaches a kernel as the bytes that it spans ([`Strided`]), so
-//! the launch's checks and checked mode see its real extent. Its geometry travels in a `repr(C)`
+//! the launch's checks and checked mode see its real extent. Its geometry travels in a
 //! plan, which the dispatcher reads on the host and hands to its kernels by value.
 
 pub(crate) mod layout;
+pub(crate) mod shared;
 
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Arg, Error, Result};
 
-use crate::operand::kinds::KINDS;
+pub(crate) use shared::{Kind as Code, Number};
+
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
-
-/// The argument for a dispatcher's plan: its address, which is good for as long as the borrow.
-pub(crate) fn plan_arg<Plan>(plan: &Plan) -> Arg<'_> {
-    (std::ptr::from_ref(plan).expose_provenance() as u64).into()
-}
 
 /// The tensor that a launch writes.
 pub(crate) struct Target {
@@ -41,25 +38,20 @@ impl Target {
     }
 }
 
-/// A kind as kernels know it: `Kind` in `values.hpp`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(transparent)]
-pub(crate) struct Code(pub u8);
-
 impl Code {
     /// The code of a kind that passed `check_kind`.
     pub(crate) fn of(kind: Kind) -> Self {
-        let position = KINDS.iter().position(|known| *known == kind);
-        Self(position.expect("the kind was checked") as u8)
+        match kind {
+            Kind::Float => Self::F32,
+            Kind::Half => Self::F16,
+            Kind::BFloat16 => Self::Bf16,
+            Kind::Int => Self::I32,
+            Kind::Int64 => Self::I64,
+            Kind::Uint8 => Self::U8,
+            Kind::Bool => Self::Boolean,
+            _ => unreachable!("the kind was checked"),
+        }
     }
-}
-
-/// A scalar for a kernel that computes in either type: `Number` in `values.hpp`.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub(crate) struct Number {
-    pub integer: i64,
-    pub real: f32,
 }
 
 impl From<Scalar> for Number {
@@ -71,8 +63,8 @@ impl From<Scalar> for Number {
     }
 }
 
-/// The scalars of a functor; there are `max_parameters` in `values.hpp`.
-pub(crate) type Parameters = [Number; 8];
+/// The scalars of a functor.
+pub(crate) type Parameters = [Number; shared::MAX_PARAMETERS];
 
 /// `scalars`, followed by zeros.
 pub(crate) fn parameters(op: &str, scalars: &[Scalar]) -> Result<Parameters> {

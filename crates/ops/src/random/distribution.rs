@@ -7,14 +7,7 @@ use crate::operand::kinds::is_float;
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
 
-/// As `Selector` in `random.cpp`.
-pub(crate) enum Selector {
-    Uniform,
-    Normal,
-    Bernoulli,
-    BernoulliEach,
-    Integers,
-}
+tch_xpu::structs!(pub(crate) "kernels/random/random.cpp": Selector;);
 
 #[derive(Clone, Copy)]
 pub(super) enum Distribution<'a> {

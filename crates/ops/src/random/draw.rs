@@ -1,29 +1,18 @@
 //! The host's half of the random backbone.
 
 use tch_xpu::tch::{Device, Kind, Tensor};
-use tch_xpu::{Error, Kernel, Result};
+use tch_xpu::{Arg, Error, Kernel, Result};
 
 use super::Generator;
 use crate::custom::Custom;
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
-use crate::plan::layout::{Layout, Walk};
-use crate::plan::{Code, Parameters, Target, parameters, plan_arg};
+use crate::plan::layout::Layout;
+use crate::plan::shared::RandomPlan;
+use crate::plan::{Code, Target, parameters};
 use crate::verdict::{Failure, Verdict};
 
 pub(super) const NOT_REPLAYED: &str = "each replay would draw the same random numbers";
-
-/// `RandomPlan` in `random.hpp`.
-#[repr(C)]
-pub(crate) struct Plan {
-    pub walk: Walk<2>,
-    pub parameters: Parameters,
-    pub seed: u64,
-    pub offset: u64,
-    pub selector: u32,
-    pub result: Code,
-    pub given: Code,
-}
 
 /// A dispatcher with all that it takes but the output.
 pub(super) struct Draw<'a> {
@@ -64,7 +53,7 @@ impl Draw<'_> {
         let refused = given.map(|_| self.kernel.xpu().empty([], Kind::Int));
         let mut refused = refused.transpose()?;
         for walk in pieces {
-            let plan = Plan {
+            let plan = RandomPlan {
                 walk,
                 parameters,
                 seed,
@@ -74,7 +63,13 @@ impl Draw<'_> {
                 given: Code::of(given.unwrap_or(out).kind),
             };
             let ([fresh, kept], input) = (target.args(), apart.map(|given| &given.bytes).into());
-            let args = [fresh, kept, input, refused.as_mut().into(), plan_arg(&plan)];
+            let args = [
+                fresh,
+                kept,
+                input,
+                refused.as_mut().into(),
+                Arg::from(&plan),
+            ];
             self.kernel.launch(&args)?;
             if let (Some(refused), Some((_, wanted))) = (&refused, self.given)
                 && refused.f_to_device(Device::Cpu)?.f_int64_value(&[])? != 0

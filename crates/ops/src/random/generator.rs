@@ -7,11 +7,12 @@ use super::distribution::Distribution::{
     self, Bernoulli, BernoulliEach, Integers, Normal, Uniform,
 };
 use super::draw::Draw;
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::operand::strided::Strided;
+use crate::plan::shared::RandomPlan;
 use crate::verdict::Verdict;
 
-static LIB: Family = family!("RANDOM");
+family!("random": draw);
 
 /// A source of random numbers, by Philox4x32-10. They are not torch's.
 ///
@@ -165,7 +166,7 @@ impl Generator {
         let (selector, parameters) = from.functor(op, out.kind)?;
         let draw = Draw {
             op,
-            kernel: LIB.kernel(&out.xpu()?, "draw")?,
+            kernel: &LIB.on(&out.xpu()?)?.draw,
             selector,
             parameters: &parameters,
             given: from.given().map(|p| (p, "probabilities from 0 to 1")),

@@ -11,36 +11,23 @@ mod reducing;
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Error, Result};
 
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::operand::kinds::{check_kind, is_float};
 use crate::operand::scalar::Scalar;
 use crate::operand::strided::Strided;
+use crate::plan::shared::{FoldPlan, FoldTraits};
 pub use dims::Dims;
 use reducing::Reducing;
 
-static LIB: Family = family!("REDUCE");
+family!("reduce": reduce);
 
 const EVERY_DIM: Option<i64> = None;
 
-/// `Reduction` in `reduce.cpp`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reduction {
-    Sum,
-    Mean,
-    Prod,
-    Max,
-    Min,
-    Argmax,
-    Argmin,
-    Any,
-    All,
-    Var,
-    Std,
-}
+tch_xpu::structs!(pub(crate) "kernels/reduce/reduce.cpp": Reduction;);
 
 impl Reduction {
     fn run(self, of: &Reducing<'_>, parameter: f32, kind: Kind) -> Result<Tensor> {
-        let kernel = LIB.kernel(&of.x.xpu()?, "reduce")?;
+        let kernel = &LIB.on(&of.x.xpu()?)?.reduce;
         of.run(kernel, self as u32, parameter, kind)
     }
 

@@ -5,10 +5,11 @@ use tch_xpu::{Kernel, Result};
 
 use super::dims::{Dims, chosen};
 use crate::custom::Custom;
-use crate::fold::cut::{Axis, Cut, Stepping, merged};
+use crate::fold::cut::{Axis, Cut, merged};
 use crate::fold::{Buffer, Fold};
 use crate::operand::kinds::check_kind;
 use crate::operand::strided::Strided;
+use crate::plan::shared::Stepping;
 
 /// A tensor, and the dims of it to reduce.
 pub(super) struct Reducing<'a> {

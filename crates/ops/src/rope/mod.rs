@@ -3,10 +3,10 @@
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
 
-use crate::call::{Call, args};
-use crate::family::{Family, family};
+use crate::call::Call;
+use crate::family::family;
 
-static ROPE: Family = family!("ROPE");
+family!("rope": rope);
 
 /// Which elements of a head [`rope`] turns together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,14 +19,12 @@ pub enum Pairs {
 
 /// Turns each pair `(a, b)` of each head to `(a cos - b sin, b cos + a sin)`.
 ///
-/// `x` is `[.., length, heads, size]`, contiguous, and f32, f16 or bf16. `cos` and `sin` are f32
+/// `x` is `[.., length, heads, size]` with a last stride of 1, and f32, f16 or bf16. `cos` and `sin` are f32
 /// `[length, size / 2]`: for later positions, pass a `narrow` of longer tables.
 pub fn rope(x: &Tensor, cos: &Tensor, sin: &Tensor, pairs: Pairs) -> Result<Tensor> {
-    let call = Call::new(&ROPE, "rope", x, &[Some(cos), Some(sin)])?;
+    let call = Call::new(&LIB, "rope", x, &[Some(cos), Some(sin)])?;
     let mut y = call.output(x.size())?;
-    call.launch(
-        "rope",
-        args![x, cos, sin, &mut y, pairs == Pairs::Neighbours],
-    )?;
+    call.kernels()?
+        .rope(x, cos, sin, &mut y, pairs == Pairs::Neighbours)?;
     Ok(y)
 }

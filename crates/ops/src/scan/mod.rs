@@ -7,25 +7,26 @@ use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Error, Kernel, Result};
 
 use crate::custom::Custom;
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::fold::cut::{Axis, Cut, merged};
 use crate::fold::{Buffer, Fold, Passes};
 use crate::operand::kinds::{check_kind, is_float};
 use crate::operand::shapes::wrap_dim;
 use crate::operand::strided::Strided;
+use crate::plan::shared::{FoldPlan, FoldTraits};
 
-static LIB: Family = family!("SCAN");
+family!("scan": cumprod, cumsum);
 
 /// The running sum along `dim`, of the elements converted to `kind`. By default integers and bools
 /// give `Int64`. The error of a float result does not grow with the length of the sums before it.
 pub fn cumsum(x: &Tensor, dim: i64, kind: impl Into<Option<Kind>>) -> Result<Tensor> {
-    cumulative("cumsum", x, dim, kind.into())
+    cumulative("cumsum", |all| &all.cumsum, x, dim, kind.into())
 }
 
 /// The running product along `dim`, with kinds as for [`cumsum`]. A float product that leaves the
 /// range of `f32` may return to it, as on torch's CPU.
 pub fn cumprod(x: &Tensor, dim: i64, kind: impl Into<Option<Kind>>) -> Result<Tensor> {
-    cumulative("cumprod", x, dim, kind.into())
+    cumulative("cumprod", |all| &all.cumprod, x, dim, kind.into())
 }
 
 impl Custom {
@@ -37,7 +38,13 @@ impl Custom {
     }
 }
 
-fn cumulative(op: &str, x: &Tensor, dim: i64, kind: Option<Kind>) -> Result<Tensor> {
+fn cumulative(
+    op: &str,
+    kernel: fn(&Kernels) -> &Kernel,
+    x: &Tensor,
+    dim: i64,
+    kind: Option<Kind>,
+) -> Result<Tensor> {
     let x = Strided::differentiable(op, x)?;
     if kind == Some(Kind::Bool) {
         return Err(Error::invalid(
@@ -50,7 +57,7 @@ fn cumulative(op: &str, x: &Tensor, dim: i64, kind: Option<Kind>) -> Result<Tens
     } else {
         Kind::Int64
     });
-    scan(op, LIB.kernel(&x.xpu()?, op)?, x, dim, kind)
+    scan(op, kernel(LIB.on(&x.xpu()?)?), x, dim, kind)
 }
 
 fn scan(op: &str, kernel: &Kernel, x: Strided, dim: i64, kind: Kind) -> Result<Tensor> {

@@ -1,8 +1,6 @@
 //! The host's half of the sort backbone: from the lines of a tensor to their sorted pairs, and on to
 //! values and indices.
 
-use std::cell::Cell;
-
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Arg, Error, Kernel, Result};
 
@@ -10,34 +8,9 @@ use super::LIB;
 use super::pairs::sorted;
 use crate::operand::shapes::{contiguous_strides, div_ceil, wrap_dim};
 use crate::operand::strided::Strided;
-use crate::plan::layout::{Layout, Walk};
-use crate::plan::{Code, plan_arg};
-
-/// `KeyPlan` in `sort.hpp`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct KeyPlan {
-    pub walk: Walk<5>,
-    pub bits: *mut u32,
-    pub stride: i64,
-    pub length: u32,
-    pub group: u32,
-    pub shift: u32,
-    pub index_bits: u32,
-    pub kind: Code,
-    pub descending: bool,
-    pub of_groups: bool,
-}
-
-/// `ResultPlan` in `sort.cpp`.
-#[repr(C)]
-pub(crate) struct ResultPlan {
-    pub walk: Walk<3>,
-    pub stride: i64,
-    pub kind: Code,
-    pub has_own_keys: bool,
-    pub descending: bool,
-}
+use crate::plan::Code;
+use crate::plan::layout::Layout;
+use crate::plan::shared::{KeyPlan, KeyTraits, ResultPlan, Walk};
 
 /// Where the key of a pair begins.
 const KEY: u32 = 32;
@@ -71,10 +44,10 @@ impl<'a> Lines<'a> {
             let message = format!("wanted at most {most} elements along the dim, found {length}");
             return Err(Error::invalid(op, message));
         }
-        let bits = Cell::new(0);
+        let mut traits = KeyTraits::default();
         let mut plan = KeyPlan {
-            walk: Walk::default(),
-            bits: bits.as_ptr(),
+            walk: Walk::single(),
+            asks: true,
             stride: x.strides[dim],
             length: length as u32,
             group: 1,
@@ -84,9 +57,15 @@ impl<'a> Lines<'a> {
             descending,
             of_groups: false,
         };
-        keys.launch(&[Arg::Absent, Arg::Absent, Arg::Absent, plan_arg(&plan)])?;
-        plan.bits = std::ptr::null_mut();
-        if bits.get() == 0 {
+        keys.launch(&[
+            Arg::Absent,
+            Arg::Absent,
+            Arg::Absent,
+            Arg::from(&plan),
+            Arg::from(&mut traits),
+        ])?;
+        plan.asks = false;
+        if traits.bits == 0 {
             let message = "wanted a dispatcher that calls its backbone, found one that does not";
             return Err(Error::invalid(op, message));
         }
@@ -97,7 +76,7 @@ impl<'a> Lines<'a> {
             is_scalar,
             dim,
             plan,
-            bits: bits.get(),
+            bits: traits.bits,
         })
     }
 
@@ -189,8 +168,13 @@ impl<'a> Lines<'a> {
         for walk in Layout::new(&sizes, strides).pieces() {
             let plan = KeyPlan { walk, ..plan };
             let (x, chosen) = ((&self.x.bytes).into(), chosen.as_ref().into());
-            self.keys
-                .launch(&[x, chosen, (&mut pairs).into(), plan_arg(&plan)])?;
+            self.keys.launch(&[
+                x,
+                chosen,
+                (&mut pairs).into(),
+                Arg::from(&plan),
+                Arg::from(&mut KeyTraits::default()),
+            ])?;
         }
         Ok(pairs)
     }
@@ -217,22 +201,19 @@ impl<'a> Lines<'a> {
         let stride = std::mem::take(&mut lines[*dim]);
         let of_pairs = self.pair_strides(pairs.size2()?.1);
         let layout = Layout::new(&sizes, [&contiguous_strides(&sizes), &of_pairs, &lines]);
-        let (read_out, kind) = (LIB.kernel(xpu, "read_out")?, Code::of(x.kind));
-        let has_own_keys = self.bits <= 32 && std::ptr::eq(self.keys, LIB.kernel(xpu, "keys")?);
+        let (kernels, kind) = (LIB.on(xpu)?, Code::of(x.kind));
+        let has_own_keys = self.bits <= 32 && std::ptr::eq(self.keys, &kernels.keys);
         for walk in layout.pieces() {
-            read_out.launch(&[
-                (&pairs).into(),
-                (&x.bytes).into(),
-                out.as_mut().map(|out| &mut out.bytes).into(),
-                (&mut indices).into(),
-                plan_arg(&ResultPlan {
-                    walk,
-                    stride,
-                    kind,
-                    has_own_keys,
-                    descending: self.plan.descending,
-                }),
-            ])?;
+            let descending = self.plan.descending;
+            let plan = ResultPlan {
+                walk,
+                stride,
+                kind,
+                has_own_keys,
+                descending,
+            };
+            let elements = out.as_mut().map(|out| &mut out.bytes);
+            kernels.read_out(&pairs, &x.bytes, elements, &mut indices, &plan)?;
         }
         Ok((values, indices))
     }

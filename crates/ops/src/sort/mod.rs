@@ -9,11 +9,12 @@ use tch_xpu::tch::Tensor;
 use tch_xpu::{Error, Result};
 
 use crate::custom::Custom;
-use crate::family::{Family, family};
+use crate::family::family;
 use crate::operand::strided::Strided;
+use crate::plan::shared::{KeyPlan, KeyTraits, ResultPlan};
 use lines::Lines;
 
-static LIB: Family = family!("SORT");
+family!("sort": keys, radix_pass, rank_pairs, read_out);
 
 /// The elements in order along `dim`, and their indices. Equal elements keep their order, the two
 /// zeros are equal, and NaN is the greatest.
@@ -75,7 +76,7 @@ impl Custom {
 }
 
 fn by_value(op: &str, x: Strided, dim: i64, descending: bool) -> Result<Lines<'_>> {
-    Lines::new(op, LIB.kernel(&x.xpu()?, "keys")?, x, dim, descending, 0)
+    Lines::new(op, &LIB.on(&x.xpu()?)?.keys, x, dim, descending, 0)
 }
 
 fn first(op: &str, lines: &Lines<'_>, k: i64) -> Result<(Tensor, Tensor)> {
@@ -104,7 +105,7 @@ pub(crate) fn sorted_indices(
         let message = format!("wanted at most {most} elements along the dim, found {size}");
         return Err(Error::invalid(op, message));
     }
-    let keys = LIB.kernel(&index.xpu()?, "keys")?;
+    let keys = &LIB.on(&index.xpu()?)?.keys;
     let lines = Lines::new(op, keys, index.clone(), dim as i64, false, bits)?;
     Ok((lines.sorted()?, lines.pair_strides(lines.length())))
 }

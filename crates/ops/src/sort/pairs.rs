@@ -21,28 +21,18 @@ pub(super) fn sorted(xpu: &Xpu, pairs: Tensor, length: i64, bits: Range<u32>) ->
     let allocate = || xpu.empty([rows, length], Kind::Int64);
     if length <= SHORT_ROW {
         let (mut to, width) = (allocate()?, bits.end - bits.start);
-        let args = [
-            (&pairs).into(),
-            (&mut to).into(),
-            bits.start.into(),
-            width.into(),
-        ];
-        LIB.kernel(xpu, "rank_pairs")?.launch(&args)?;
+        LIB.on(xpu)?
+            .rank_pairs(&pairs, &mut to, bits.start, width)?;
         return Ok(to);
     }
 
-    let pass = LIB.kernel(xpu, "radix_pass")?;
+    let kernels = LIB.on(xpu)?;
     let chunks = (length / CHUNK).min(MOST_CHUNKS);
     let counts = (chunks > 1).then(|| xpu.empty([rows, chunks + 1, 256], Kind::Int));
     let (mut counts, mut from, mut spare) = (counts.transpose()?, pairs, None);
     for shift in bits.clone().step_by(8) {
         let mut to = spare.map_or_else(allocate, Ok)?;
-        pass.launch(&[
-            (&from).into(),
-            (&mut to).into(),
-            counts.as_mut().into(),
-            shift.into(),
-        ])?;
+        kernels.radix_pass(&from, &mut to, counts.as_mut(), shift)?;
         spare = (shift != bits.start || pitch == length).then_some(from);
         from = to;
     }

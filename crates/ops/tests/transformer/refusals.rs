@@ -23,11 +23,11 @@ fn kinds() {
     );
     refused(
         ops::gelu(&doubles),
-        "gelu: wanted one of [Float, Half, BFloat16], found Double",
+        "`gelu`, argument `x`: wanted dtype f32 or f16 or bf16, found f64",
     );
     refused(
         ops::gemm(&floats, &floats),
-        "gemm: wanted one of [Half, BFloat16], found Float",
+        "wanted dtype f16 or bf16, found f32",
     );
     refused(ops::linear(&ones(&[4, 4]), &floats, None), "Half and Float");
     refused(ops::rms_norm(&floats, &ones(&[4]), 1e-6), "`weight`");
@@ -65,7 +65,7 @@ fn shapes() {
 #[test]
 fn layouts() {
     let x = ones(&[4, 6]);
-    refused(ops::softmax(&x.tr()), "contiguous");
+    refused(ops::softmax(&x.tr()), "wanted strides [x_pitch, 1]");
     refused(ops::gemm(&x.tr(), &x), "gemm: wanted a contiguous tensor");
     refused(ops::gelu(&Tensor::new()), "undefined");
     let csr = Tensor::eye(4, tch::kind::FLOAT_CPU).to_sparse_csr(None);
@@ -115,12 +115,12 @@ fn attention_limits() {
     }
     refused(
         ops::attention(&x, &x.transpose(2, 3), &x, false, None),
-        "a last stride of 1",
+        "k_row_stride, 1] over",
     );
     let odd = ones(&[1, 1, 64, 80]).narrow(3, 0, 64);
     refused(
         ops::attention(&x, &x, &odd, false, None),
-        "multiples of 32, found [1, 1, 64, 64] with strides [5120, 5120, 80, 1]",
+        "wanted v_row_stride % 32 == 0, found v_row_stride = 80",
     );
 }
 

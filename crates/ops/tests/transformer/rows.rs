@@ -39,6 +39,25 @@ proptest! {
     }
 
     #[test]
+    fn rows_may_lie_apart(seed: u64, kind in float(), rows in 1..4_i64, pairs in size(64, 300), gap in 0..4_i64) {
+        let (mut random, cols) = (Random(seed), 2 * pairs);
+        let packed = random.input(&[2, rows, 2, 2 * cols + gap], 3.0, kind);
+        let [a, b] = [0, cols + gap].map(|start| packed.device.narrow(3, start, cols));
+        let [dense_a, dense_b] = [0, cols + gap].map(|start| Input::of(packed.exact.narrow(3, start, cols), kind).device);
+        let weight = random.input(&[cols], 2.0, kind).device;
+        let table = random.input(&[rows, pairs], 1.0, Kind::Float).device;
+        let all = |a: &Tensor, b: &Tensor| {
+            let (y, sum) = ops::add_rms_norm(a, b, &weight, 1e-5).unwrap();
+            let others = [
+                ops::rms_norm(b, &weight, 1e-5), ops::softmax(b), ops::gelu(b), ops::silu_mul(a, b),
+                ops::rope(b, &table, &table, Pairs::Halves),
+            ];
+            Vec::from_iter(others.map(Result::unwrap).iter().chain([&y, &sum]).map(values))
+        };
+        prop_assert_eq!(all(&a, &b), all(&dense_a, &dense_b));
+    }
+
+    #[test]
     fn softmax(seed: u64, kind in float(), rows in 1..5_i64, cols in cols(),
                bound in prop_oneof![Just(1.0), Just(15.0), Just(1e4)]) {
         let x = Random(seed).input(&[rows, cols], bound, kind);

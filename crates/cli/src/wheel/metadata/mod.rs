@@ -86,6 +86,12 @@ impl Metadata {
         self.fields.push((name.to_owned(), value.to_owned()));
     }
 
+    /// The value of the first field of this name.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let found = self.fields.iter().find(|(other, _)| other == name);
+        found.map(|(_, value)| value.as_str())
+    }
+
     /// `path` starts at the folder of licences.
     pub fn add_license(&mut self, path: &str, contents: Vec<u8>) {
         // The field promises UTF-8.

@@ -49,9 +49,8 @@ struct ArangeCall {
 // Begins the dispatcher `name`. Its body has an ArangeCall `call`, and returns a Status.
 #define TCH_XPU_ARANGE(name)                                                                       \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ArangeCall& call);                    \
-  TCH_XPU_KERNEL(name, "(" TCH_XPU_OPS_TARGET "arange: u64, queue)", void* fresh, void* kept,      \
-                 uint64_t plan, sycl::queue& queue) {                                              \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<ArangePlan>(plan), fresh ? fresh : kept});                  \
+  TCH_XPU_KERNEL(name, "(" TCH_XPU_OPS_TARGET "arange: &ArangePlan, queue)", void* fresh,          \
+                 void* kept, const ::tch_xpu::ops::ArangePlan& plan, sycl::queue& queue) {         \
+    return name##_body({queue, plan, fresh ? fresh : kept});                                       \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ArangeCall& call)

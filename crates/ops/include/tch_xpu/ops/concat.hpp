@@ -20,7 +20,7 @@ inline constexpr int max_parts = 16;
 
 struct ConcatPlan {
   /// Each maps an input, or a piece of one, to its place. Its `selector` is the input's number.
-  const MapPlan* parts;
+  MapPlan parts[max_parts];
   uint32_t count;
 };
 
@@ -137,13 +137,12 @@ private:
 #define TCH_XPU_CONCAT(name)                                                                       \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ConcatCall& call);                    \
   TCH_XPU_KERNEL(                                                                                  \
-      name, "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_PARTS(TCH_XPU_OPS_INPUT) "concat: u64, queue)",     \
-      void* fresh, void* kept, TCH_XPU_OPS_PARTS(TCH_XPU_OPS_PARAMETER) uint64_t plan,             \
+      name,                                                                                        \
+      "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_PARTS(TCH_XPU_OPS_INPUT) "concat: &ConcatPlan, queue)",   \
+      void* fresh, void* kept,                                                                     \
+      TCH_XPU_OPS_PARTS(TCH_XPU_OPS_PARAMETER) const ::tch_xpu::ops::ConcatPlan& plan,             \
       sycl::queue& queue) {                                                                        \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue,                                                                     \
-                        plan_at<ConcatPlan>(plan),                                                 \
-                        fresh ? fresh : kept,                                                      \
-                        {TCH_XPU_OPS_PARTS(TCH_XPU_OPS_ARGUMENT)}});                               \
+    return name##_body(                                                                            \
+        {queue, plan, fresh ? fresh : kept, {TCH_XPU_OPS_PARTS(TCH_XPU_OPS_ARGUMENT)}});           \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ConcatCall& call)

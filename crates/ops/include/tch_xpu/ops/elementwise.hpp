@@ -228,10 +228,9 @@ private:
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ElementwiseCall& call);               \
   TCH_XPU_KERNEL(name,                                                                             \
                  "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_INPUT(a) TCH_XPU_OPS_INPUT(b)                  \
-                     TCH_XPU_OPS_INPUT(c) TCH_XPU_OPS_INPUT(d) "elementwise: u64, queue)",         \
+                     TCH_XPU_OPS_INPUT(c) TCH_XPU_OPS_INPUT(d) "elementwise: &MapPlan, queue)",    \
                  void* fresh, void* kept, const void* a, const void* b, const void* c,             \
-                 const void* d, uint64_t plan, sycl::queue& queue) {                               \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<MapPlan>(plan), fresh ? fresh : kept, {a, b, c, d}});       \
+                 const void* d, const ::tch_xpu::ops::MapPlan& plan, sycl::queue& queue) {         \
+    return name##_body({queue, plan, fresh ? fresh : kept, {a, b, c, d}});                         \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::ElementwiseCall& call)

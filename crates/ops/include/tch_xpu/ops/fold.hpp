@@ -63,8 +63,8 @@ enum class Stepping : uint8_t {
 struct FoldPlan {
   /// One work-item for each run. `detail::Start` names the operands.
   Walk<5> walk;
-  /// If not null, the dispatcher only fills this in.
-  FoldTraits* traits;
+  /// The dispatcher only fills in its traits.
+  bool asks;
   /// The elements of a line, and the lines that lie side by side for `Stepping::across`.
   int64_t length, columns;
   /// What a step adds to each operand.
@@ -247,12 +247,13 @@ template <int N, class F> void fold_tiles(sycl::queue& queue, const Runs& pass, 
 
 /// Answers a plan that asks for the traits, or submits its fold. Tiles have N lanes.
 template <int N, class F>
-Status fold_pass(sycl::queue& queue, const FoldPlan& plan, const Runs& runs, const F& fold) {
+Status fold_pass(sycl::queue& queue, const FoldPlan& plan, FoldTraits& traits, const Runs& runs,
+                 const F& fold) {
   using T = typename F::Value;
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
   static_assert(alignof(StateOf<F>) <= 64);
-  if (plan.traits)
-    *plan.traits = {sizeof(StateOf<F>), HasLanes<F> ? N : 0, std::is_same_v<T, float>};
+  if (plan.asks)
+    traits = {sizeof(StateOf<F>), HasLanes<F> ? N : 0, std::is_same_v<T, float>};
   else if (plan.stepping == Stepping::element)
     fold_elements(queue, plan, runs, fold);
   else if constexpr (HasLanes<F>)
@@ -268,10 +269,10 @@ Status fold_pass(sycl::queue& queue, const FoldPlan& plan, const Runs& runs, con
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::Call& call);                          \
   TCH_XPU_KERNEL(name,                                                                             \
                  "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_INPUT(x) TCH_XPU_OPS_INPUT(carries) #family    \
-                 ": u64, queue)",                                                                  \
-                 void* fresh, void* kept, const void* x, const void* carries, uint64_t plan,       \
+                 ": &FoldPlan, traits: &mut FoldTraits, queue)",                                   \
+                 void* fresh, void* kept, const void* x, const void* carries,                      \
+                 const ::tch_xpu::ops::FoldPlan& plan, ::tch_xpu::ops::FoldTraits& traits,         \
                  sycl::queue& queue) {                                                             \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<FoldPlan>(plan), x, carries, fresh ? fresh : kept});        \
+    return name##_body({queue, plan, traits, x, carries, fresh ? fresh : kept});                   \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::Call& call)

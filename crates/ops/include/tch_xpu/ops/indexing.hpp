@@ -76,10 +76,9 @@ struct IndexingCall {
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::IndexingCall& call);                  \
   TCH_XPU_KERNEL(name,                                                                             \
                  "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_INPUT(source)                                  \
-                     TCH_XPU_OPS_INPUT(indices) "indexing: u64, queue)",                           \
-                 void* fresh, void* kept, const void* source, const void* indices, uint64_t plan,  \
-                 sycl::queue& queue) {                                                             \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<IndexPlan>(plan), source, indices, fresh ? fresh : kept});  \
+                     TCH_XPU_OPS_INPUT(indices) "indexing: &IndexPlan, queue)",                    \
+                 void* fresh, void* kept, const void* source, const void* indices,                 \
+                 const ::tch_xpu::ops::IndexPlan& plan, sycl::queue& queue) {                      \
+    return name##_body({queue, plan, source, indices, fresh ? fresh : kept});                      \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::IndexingCall& call)

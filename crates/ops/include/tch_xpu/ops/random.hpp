@@ -142,11 +142,9 @@ private:
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::RandomCall& call);                    \
   TCH_XPU_KERNEL(name,                                                                             \
                  "(" TCH_XPU_OPS_TARGET TCH_XPU_OPS_INPUT(                                         \
-                     given) "refused: Option<Out<i32, []>>, random: u64, queue)",                  \
-                 void* fresh, void* kept, const void* given, int32_t* refused, uint64_t plan,      \
-                 sycl::queue& queue) {                                                             \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body(                                                                            \
-        {queue, plan_at<RandomPlan>(plan), fresh ? fresh : kept, given, refused, !fresh});         \
+                     given) "refused: Option<Out<i32, []>>, random: &RandomPlan, queue)",          \
+                 void* fresh, void* kept, const void* given, int32_t* refused,                     \
+                 const ::tch_xpu::ops::RandomPlan& plan, sycl::queue& queue) {                     \
+    return name##_body({queue, plan, fresh ? fresh : kept, given, refused, !fresh});               \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::RandomCall& call)

@@ -21,12 +21,13 @@ namespace tch_xpu::ops {
 struct ReduceCall {
   sycl::queue& queue;
   const FoldPlan& plan;
+  FoldTraits& traits;
   const void *source, *carries;
   void* target;
 
   template <class F> Status reduce(const F& fold) const {
     constexpr int lanes = 256 / sizeof(typename F::Value);
-    return detail::fold_pass<lanes>(queue, plan, {plan, source, target}, fold);
+    return detail::fold_pass<lanes>(queue, plan, traits, {plan, source, target}, fold);
   }
 };
 

@@ -25,6 +25,7 @@ namespace tch_xpu::ops {
 struct ScanCall {
   sycl::queue& queue;
   const FoldPlan& plan;
+  FoldTraits& traits;
   /// `carries` has the scanned totals of the runs, unless each line is one run.
   const void *source, *carries;
   void* target;
@@ -32,8 +33,8 @@ struct ScanCall {
   template <class F> Status scan(const F& fold) const {
     constexpr int lanes = 128 / sizeof(typename F::Value);
     const detail::Runs runs(plan, source, target);
-    if (plan.traits || !plan.is_last)
-      return detail::fold_pass<lanes>(queue, plan, runs, fold);
+    if (plan.asks || !plan.is_last)
+      return detail::fold_pass<lanes>(queue, plan, traits, runs, fold);
     if (plan.stepping == Stepping::element)
       scan_elements(runs, fold);
     else if constexpr (HasLanes<F>)

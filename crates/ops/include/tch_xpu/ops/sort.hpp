@@ -31,13 +31,17 @@ TCH_XPU_OPS_INLINE uint64_t ordered(int64_t value) {
   return static_cast<uint64_t>(value) ^ uint64_t { 1 } << 63;
 }
 
+struct KeyTraits {
+  uint32_t bits;
+};
+
 /// Writes pairs: 32 bits of a key above an index. A line is cut into groups of `group` elements.
 struct KeyPlan {
   /// The pair, its line, its slot, its place in the group, and the chosen pair of its slot. A slot
   /// stands for the group of its number, or for the one that its chosen pair has as index.
   Walk<5> walk;
-  /// If not null, the dispatcher only says here how many bits its keys have.
-  uint32_t* bits;
+  /// The dispatcher only fills in its traits.
+  bool asks;
   int64_t stride;
   uint32_t length, group, shift;
   /// For the operators of this crate: if not 0, elements are their own keys, of so many bits.
@@ -53,6 +57,7 @@ struct KeyPlan {
 struct SortCall {
   sycl::queue& queue;
   const KeyPlan& plan;
+  KeyTraits& traits;
   const void* x;
   const uint64_t* chosen;
   uint64_t* pairs;
@@ -64,8 +69,8 @@ struct SortCall {
     static_assert(std::is_unsigned_v<std::invoke_result_t<Key, T>>);
     if (bits < 1 || bits > 64)
       return fail("wanted keys of 1 to 64 bits, found " + std::to_string(bits));
-    if (plan.bits) {
-      *plan.bits = bits;
+    if (plan.asks) {
+      traits.bits = bits;
       return ok;
     }
     const uint32_t length = plan.length, group = plan.group, span = plan.of_groups ? group : 1;
@@ -93,12 +98,13 @@ struct SortCall {
 // Begins the dispatcher `name`. Its body has a SortCall `call`, and returns a Status.
 #define TCH_XPU_SORT(name)                                                                         \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::SortCall& call);                      \
-  TCH_XPU_KERNEL(name,                                                                             \
-                 "(" TCH_XPU_OPS_INPUT(x) "chosen: Option<In<i64, [..m]>>, "                       \
-                                          "pairs: Option<InOut<i64, [..n]>>, sort: u64, queue)",   \
-                 const void* x, const uint64_t* chosen, uint64_t* pairs, uint64_t plan,            \
-                 sycl::queue& queue) {                                                             \
-    using namespace ::tch_xpu::ops;                                                                \
-    return name##_body({queue, plan_at<KeyPlan>(plan), x, chosen, pairs});                         \
+  TCH_XPU_KERNEL(                                                                                  \
+      name,                                                                                        \
+      "(" TCH_XPU_OPS_INPUT(                                                                       \
+          x) "chosen: Option<In<i64, [..m]>>, "                                                    \
+             "pairs: Option<InOut<i64, [..n]>>, sort: &KeyPlan, traits: &mut KeyTraits, queue)",   \
+      const void* x, const uint64_t* chosen, uint64_t* pairs, const ::tch_xpu::ops::KeyPlan& plan, \
+      ::tch_xpu::ops::KeyTraits& traits, sycl::queue& queue) {                                     \
+    return name##_body({queue, plan, traits, x, chosen, pairs});                                   \
   }                                                                                                \
   static ::tch_xpu::Status name##_body(const ::tch_xpu::ops::SortCall& call)

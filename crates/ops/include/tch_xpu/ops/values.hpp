@@ -44,11 +44,6 @@ struct Number {
 /// How many scalars a plan may carry for its functor.
 inline constexpr int max_parameters = 8;
 
-/// The plan whose host address a dispatcher was given. It lasts only until the dispatcher returns.
-template <class Plan> const Plan& plan_at(uint64_t address) {
-  return *reinterpret_cast<const Plan*>(address);
-}
-
 TCH_XPU_OPS_INLINE float from_bf16(uint16_t bits) {
   return __builtin_bit_cast(float, uint32_t{bits} << 16);
 }

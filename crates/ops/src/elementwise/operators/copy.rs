@@ -19,7 +19,7 @@ pub fn copy_(x: &mut Tensor, src: &Tensor) -> Result<()> {
     let mut terms = [Term::of(OP, src.into(), is_float(target.kind))?];
     set_apart(OP, &mut terms, &target)?;
     let source = terms[0].tensor().expect("it was made of a tensor");
-    let copy = LIB.kernel(&target.xpu()?, "copy")?;
+    let copy = &LIB.on(&target.xpu()?)?.copy;
     Map::copy(OP, copy, &target, source, false)
 }
 
@@ -33,7 +33,7 @@ pub fn to_kind(x: &Tensor, kind: Kind) -> Result<Tensor> {
         return Ok(x.shallow_clone());
     }
     let source = terms[0].tensor().expect("it was made of a tensor");
-    let copy = LIB.kernel(&source.xpu()?, "copy")?;
+    let copy = &LIB.on(&source.xpu()?)?.copy;
     let (tensor, target) = Map::new(OP, &terms, kind).allocate(copy.xpu(), &source.sizes, kind)?;
     Map::copy(OP, copy, &target, source, true)?;
     Ok(tensor)
@@ -83,6 +83,6 @@ pub fn full(
 
 fn spread(op: &str, target: &Strided, value: Scalar, is_fresh: bool) -> Result<()> {
     let terms = [Term::Number(value.checked(op, target.kind)?)];
-    let copy = LIB.kernel(&target.xpu()?, "copy")?;
+    let copy = &LIB.on(&target.xpu()?)?.copy;
     Map::new(op, &terms, widest(target.kind)).run(copy, target, is_fresh)
 }

@@ -13,17 +13,18 @@ pub use op::Op;
 
 use crate::custom::Custom;
 use crate::elementwise::input::{Input, Term, common_kind, common_shape, leader};
-use crate::elementwise::map::{MAX_INPUTS, Map};
-use crate::family::{Family, family};
+use crate::elementwise::map::Map;
+use crate::family::family;
 use crate::operand::kinds::{is_float, widest};
 use crate::operand::strided::Strided;
+use crate::plan::shared::{MAX_INPUTS, MapPlan};
 
-static LIB: Family = family!("ELEMENTWISE");
+family!("elementwise": apply, copy);
 
 /// A contiguous copy of `x`.
 fn copy_of(op: &str, xpu: &Xpu, x: &Strided) -> Result<(Tensor, Strided)> {
     let (tensor, target) = Strided::empty(op, xpu, &x.sizes, x.kind)?;
-    Map::copy(op, LIB.kernel(xpu, "copy")?, &target, x, true)?;
+    Map::copy(op, &LIB.on(xpu)?.copy, &target, x, true)?;
     Ok((tensor, target))
 }
 

@@ -62,22 +62,7 @@ pub enum Op {
     Where,
 }
 
-/// As `Selector` in `elementwise.cpp`.
-pub(crate) enum Selector {
-    Add,
-    Mul,
-    Div,
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-    Neg,
-    Abs,
-    Exp,
-    Relu,
-}
+tch_xpu::structs!(pub(crate) "kernels/elementwise/elementwise.cpp": Selector;);
 
 /// Whose rules say how a number meets 16-bit floats.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +84,7 @@ impl Op {
         let (op, terms) = (self.name(), self.terms(inputs)?);
         let (map, xpu) = (self.map(rules, &terms)?, leader(op, &terms)?.xpu()?);
         let (tensor, out) = map.allocate(&xpu, &common_shape(op, &terms)?, self.kind(&map))?;
-        map.run(LIB.kernel(&xpu, "apply")?, &out, true)?;
+        map.run(&LIB.on(&xpu)?.apply, &out, true)?;
         Ok(tensor)
     }
 
@@ -135,7 +120,7 @@ impl Op {
         }
         set_apart(op, &mut terms, &out)?;
         self.map(rules, &terms)?
-            .run(LIB.kernel(&out.xpu()?, "apply")?, &out, false)
+            .run(&LIB.on(&out.xpu()?)?.apply, &out, false)
     }
 
     /// The shape and kind that the result would have. Nothing runs.

@@ -6,6 +6,8 @@
 namespace tch_xpu::executor {
 namespace {
 
+thread_local const Strides* next_strides = nullptr;
+
 /// An access that is partly outside, and allowed to be, takes place byte by byte where it may.
 template <class F> void each_permitted(const char* address, size_t bytes, Access access, F action) {
   for (size_t i = 0; i < bytes; i++)
@@ -175,12 +177,19 @@ TCH_XPU_RUNTIME void* __asan_memset(char* to, int value, size_t size) {
   return std::memset(to, value, size);
 }
 
+/// Gives the strides of each tensor of the calling thread's next `tch_xpu_check_begin_v1`.
+__attribute__((visibility("default"))) void
+tch_xpu_check_strides_v1(const Strides* strides) noexcept {
+  next_strides = strides;
+}
+
 /// Checks the kernels that the calling thread submits from now on. Nothing may be using the
 /// tensors: outputs are filled with blanks. Returns 0 if memory is short.
 __attribute__((visibility("default"))) int
 tch_xpu_check_begin_v1(const TensorInfo* tensors, size_t count, CheckOptions options) noexcept {
+  const Strides* const strides = std::exchange(next_strides, nullptr);
   try {
-    Session::open = std::make_shared<Session>(tensors, count, options);
+    Session::open = std::make_shared<Session>(tensors, strides, count, options);
     return 1;
   } catch (const std::bad_alloc&) {
     return 0;

@@ -15,8 +15,11 @@ public:
   static inline Session* current = nullptr;
 
   Session() = default;
-  Session(const TensorInfo* infos, size_t count, CheckOptions options)
-      : reports{.tensors{infos, infos + count}, .options = options, .described = true} {}
+  Session(const TensorInfo* infos, const Strides* strides, size_t count, CheckOptions options)
+      : reports{.tensors{infos, infos + count},
+                .elements = elements_of(infos, strides, count),
+                .options = options,
+                .described = true} {}
 
   static std::shared_ptr<Session> of_thread() { return open ? open : std::make_shared<Session>(); }
 
@@ -86,6 +89,14 @@ public:
   LocalMemory local{reports};
 
 private:
+  static std::vector<Elements> elements_of(const TensorInfo* infos, const Strides* strides,
+                                           size_t count) {
+    std::vector<Elements> all;
+    for (size_t i = 0; i < count; i++)
+      all.emplace_back(infos[i], strides ? strides + i : nullptr);
+    return all;
+  }
+
   static inline std::mutex mutex;
   bool stopped = false;
 };

@@ -15,6 +15,11 @@ struct TensorInfo {
   Direction direction;
 };
 
+struct Strides {
+  /// Each size with its stride, in elements. All are 0 for a contiguous tensor.
+  int64_t dims[8][2];
+};
+
 enum class FaultKind : uint32_t {
   none,
   read_outside,

@@ -19,31 +19,42 @@ public:
   /// No group's tick: marks an element as written, and races with nothing.
   static constexpr Tick by_atomic = 1;
 
-  explicit TensorShadow(const TensorInfo& info)
-      : TensorInfo(info), shift(__builtin_ctz(element_bytes)) {
+  TensorShadow(const TensorInfo& info, const Elements& own)
+      : TensorInfo(info), shift(__builtin_ctz(element_bytes)), own(own) {
     if (direction == Direction::in || bytes == 0)
       return;
     const size_t elements = bytes >> shift;
     memory = std::make_unique<Mapping>(2 * elements * sizeof(Tick));
-    madvise(memory->start, memory->size, MADV_HUGEPAGE);
+    if (!own.has_gaps())
+      madvise(memory->start, memory->size, MADV_HUGEPAGE);
     writers = reinterpret_cast<Tick*>(memory->start);
     readers = writers + elements;
     if (direction == Direction::out) {
       // All of these will be read and then written, which on a fresh page costs two faults.
-      std::fill_n(writers, elements, 0);
-      fill_with_blanks();
+      own.for_each_run([&](size_t begin, size_t end) {
+        std::fill(writers + (begin >> shift), writers + (end >> shift), 0);
+        fill_with_blanks(begin, end);
+      });
     }
   }
 
   bool contains(const char* address, size_t count) const {
-    return Allocations::Block{data, bytes}.contains(address, count);
+    return Allocations::Block{data, bytes}.contains(address, count) &&
+           (!own.has_gaps() || own.cover(address - data, count));
   }
 
   /// The first run of elements that nothing wrote, as offsets in bytes. A dispatcher's own `memset`
   /// or `memcpy` leaves no mark but the data, so a run also has to be blank still.
   std::optional<std::pair<size_t, size_t>> first_unwritten() const {
-    const Tick *const all = writers, *const end = all + (bytes >> shift);
-    for (const Tick* from = all; (from = std::find(from, end, 0)) != end;) {
+    std::optional<std::pair<size_t, size_t>> found;
+    own.for_each_run(
+        [&](size_t begin, size_t end) { found = found ? found : unwritten_in(begin, end); });
+    return found;
+  }
+
+  std::optional<std::pair<size_t, size_t>> unwritten_in(size_t low, size_t high) const {
+    const Tick *const all = writers, *const end = all + (high >> shift);
+    for (const Tick* from = all + (low >> shift); (from = std::find(from, end, 0)) != end;) {
       const Tick* to = std::find_if(from, end, [](Tick tick) { return tick != 0; });
       const size_t first = (from - all) << shift, last = (to - all) << shift;
       for (size_t begin = first; begin < last; begin += element_bytes) {
@@ -62,6 +73,7 @@ public:
   }
 
   int shift;
+  Elements own;
   /// For each element, the last group to write it and this kernel's first to read it.
   Tick *writers = nullptr, *readers = nullptr;
   bool was_read = false;
@@ -70,13 +82,13 @@ private:
   /// A NaN in half, bfloat16 and float.
   static char blank(size_t offset) { return offset % 2 ? '\x7f' : '\xa5'; }
 
-  void fill_with_blanks() {
-    char* const to = data;
-    const size_t count = bytes;
-    const char pair[] = {blank(0), blank(1)};
+  void fill_with_blanks(size_t begin, size_t end) {
+    char* const to = data + begin;
+    const size_t count = end - begin;
+    const char pair[] = {blank(begin), blank(begin + 1)};
     for (size_t i = 0; i < count / 2; i++)
       std::memcpy(to + 2 * i, pair, 2);
-    to[count - 1] = blank(count - 1);
+    to[count - 1] = blank(end - 1);
   }
 
   std::unique_ptr<Mapping> memory;
@@ -88,7 +100,7 @@ public:
     for (TensorInfo info : reports.tensors) {
       if (info.direction == Direction::out && reports.allows(FaultKind::unwritten))
         info.direction = Direction::in_out;
-      tensors.emplace_back(info);
+      tensors.emplace_back(info, reports.elements[tensors.size()]);
     }
   }
 
@@ -150,9 +162,12 @@ public:
       return true;
     const bool writes = is_write(access);
     const TensorInfo* near = reports.nearest(address);
+    const bool in_gap =
+        near && Allocations::Block{near->data, near->bytes}.contains(address, bytes);
     reports.report(writes ? FaultKind::write_outside : FaultKind::read_outside, address,
-                   near ? "a %s of %zu bytes reaches outside the tensor's %zu"
-                        : "a %s of %zu bytes is outside every tensor",
+                   in_gap ? "a %s of %zu bytes reaches into a gap between the tensor's elements"
+                   : near ? "a %s of %zu bytes reaches outside the tensor's %zu"
+                          : "a %s of %zu bytes is outside every tensor",
                    writes ? "write" : "read", bytes, near ? near->bytes : 0);
     return false;
   }

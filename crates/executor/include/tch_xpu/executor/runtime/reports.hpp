@@ -1,7 +1,7 @@
 // Checked mode: describes a fault, and ends the launch with the first one that is not allowed.
 #pragma once
 
-#include <tch_xpu/executor/runtime/fault.hpp>
+#include <tch_xpu/executor/runtime/elements.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
 
 #include <algorithm>
@@ -36,7 +36,9 @@ struct Reports {
     int64_t least = INT64_MAX;
     for (const TensorInfo& t : tensors) {
       const int64_t size = t.bytes, offset = address - t.data;
-      const int64_t distance = offset < 0 ? -offset : std::max<int64_t>(offset - size + 1, 0);
+      // A gap may be another tensor's element.
+      const bool in_gap = !elements[&t - tensors.data()].cover(offset, 1);
+      const int64_t distance = offset < 0 ? -offset : std::max<int64_t>(offset - size + 1, in_gap);
       if (distance < least && distance <= size + (1 << 16))
         best = &t, least = distance;
     }
@@ -98,6 +100,7 @@ struct Reports {
   Scheduler* scheduler = nullptr;
   std::vector<Suspect> suspects;
   std::vector<TensorInfo> tensors;
+  std::vector<Elements> elements;
   CheckOptions options{};
   /// Without a description, global memory is taken on trust and a fault is an exception.
   bool described = false;
