@@ -86,7 +86,9 @@ FAULTY(small_slm, n / 16, 1)
 // A block store with no alignment of its own promises 16 bytes.
 BODY(misaligned_store) {
   Row(x + 16 * id).copy_to(y + 16 * id);
-  block_store(y + 16 * id + (corrected ? 4 : 1), simd<float, 8>(x));
+  block_store(y + 16 * id + (corrected ? 2 : 1), simd<float, 8>(x));
+  block_store(y + 16 * id + 1, simd<float, 3>(x + 1));
+  block_store(y + 16 * id + 15, simd<float, 1>(x + 15));
 }
 FAULTY(misaligned_store, n / 16, 1)
 

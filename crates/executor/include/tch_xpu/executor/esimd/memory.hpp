@@ -3,6 +3,9 @@
 
 #include <tch_xpu/executor/access.hpp>
 
+#include <algorithm>
+#include <bit>
+
 namespace tch_xpu::executor {
 
 using DataSize = __ESIMD_DNS::lsc_data_size;
@@ -104,9 +107,11 @@ template <class T, int N, __ESIMD_NS::rgba_channel_mask Channels> struct RgbaMes
   }
 };
 
-/// The alignment that a block needs, given its author's promise. The GPU's compiler picks messages
-/// by the promise, and none of them needs more than 16 bytes.
-template <size_t Promised> inline constexpr size_t block_alignment = Promised < 16 ? Promised : 16;
+/// The alignment that a block needs. The GPU's compiler moves it in the widest unit, of at most 8
+/// bytes, that its size and its author's promise allow. A message needs its unit's alignment.
+template <size_t Bytes, size_t Promised>
+inline constexpr size_t block_alignment =
+    std::min({std::bit_floor(Bytes), Promised, size_t{Bytes == 12 ? 4 : 8}});
 
 } // namespace tch_xpu::executor
 
@@ -114,22 +119,22 @@ namespace tch_xpu::executor::intrinsics {
 
 template <class T, int N, size_t Align>
 TCH_XPU_INLINE Vector<T, N> __esimd_svm_block_ld(const void* address) {
-  return load_block<T, N>(address, block_alignment<Align>);
+  return load_block<T, N>(address, block_alignment<sizeof(T) * N, Align>);
 }
 
 template <class T, int N, size_t Align>
 TCH_XPU_INLINE void __esimd_svm_block_st(void* address, const Vector<T, N>& v) {
-  store_block(address, v, block_alignment<Align>);
+  store_block(address, v, block_alignment<sizeof(T) * N, Align>);
 }
 
 template <class T, int N, size_t Align>
 TCH_XPU_INLINE Vector<T, N> __esimd_slm_block_ld(uint32_t offset) {
-  return load_block<T, N>(address_of(offset), block_alignment<Align>);
+  return load_block<T, N>(address_of(offset), block_alignment<sizeof(T) * N, Align>);
 }
 
 template <class T, int N, size_t Align>
 TCH_XPU_INLINE void __esimd_slm_block_st(uint32_t offset, const Vector<T, N>& v) {
-  store_block(address_of(offset), v, block_alignment<Align>);
+  store_block(address_of(offset), v, block_alignment<sizeof(T) * N, Align>);
 }
 
 #define TCH_XPU_GATHER_SCATTER(gather_name, scatter_name, Address)                                 \
