@@ -30,7 +30,7 @@ public:
   void end();
 
 private:
-  bool is_wanted;
+  [[maybe_unused]] bool is_wanted;
 };
 
 } // namespace tch_xpu
