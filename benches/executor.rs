@@ -18,7 +18,7 @@ use tch_xpu::checked::Checks;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_build::Kernels;
 use tch_xpu_build::toolchain::Ocloc;
-use tch_xpu_testing::bench::{Run, match_threads};
+use tch_xpu_testing::bench::{Run, is_wanted, match_threads};
 use tch_xpu_testing::{build, memory, not_tested};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
@@ -123,9 +123,7 @@ fn ratios(run: &Run, group: &str) {
 /// Each side starts from an empty cache, so ours compiles the executor's runtime too. They take
 /// turns, and are too slow for criterion's ten samples.
 fn first_run(run: &Run, xpu: &Xpu) -> Result {
-    // Cargo puts the benchmarks' filter first.
-    let filter = std::env::args().nth(1).filter(|arg| !arg.starts_with('-'));
-    if filter.is_some_and(|filter| !"executor_first_run".contains(&filter)) {
+    if !is_wanted(&["executor_first_run"]) {
         return Ok(());
     }
     if Ocloc::find()?.is_none() {

@@ -100,7 +100,7 @@ void run_on_cpu(const Call& call, std::uint8_t presses) {
   const CpuTurn turn(call.executor, ctrl_c);
   const auto step = [&](Step step) { return tell(call.executor, step); };
   ctrl_c.guard(call.executor);
-  step(Step::begins);
+  tell(call.executor, Step::begins, queue);
   std::exception_ptr failure;
   bool strays = false;
   try {

@@ -87,7 +87,7 @@ void CtrlC::guard(std::size_t executor) const {
   if (is_listening)
     poll();
   target.store(executor, std::memory_order_relaxed);
-  tell(executor, Step::will_tell, listen);
+  tell(executor, Step::will_tell, reinterpret_cast<std::size_t>(listen));
 }
 
 } // namespace tch_xpu

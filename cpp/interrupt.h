@@ -10,8 +10,9 @@ namespace tch_xpu {
 enum class Step { begins, may_stray, has_returned, queue_is_idle, will_tell, stop, resume };
 
 // Tells the image whose `tch_xpu_call_v1` has this address, unless that is 0.
-inline bool tell(std::size_t executor, Step step, void (*listener)() = nullptr) {
-  return executor && reinterpret_cast<bool (*)(Step, void (*)())>(executor)(step, listener);
+// `begins` takes the queue, and `will_tell` a function.
+inline bool tell(std::size_t executor, Step step, std::size_t argument = 0) {
+  return executor && reinterpret_cast<bool (*)(Step, std::size_t)>(executor)(step, argument);
 }
 
 // Lasts for one launch. If that is the main thread's, so many SIGINTs stop it, unless that is 0.

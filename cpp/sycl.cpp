@@ -111,9 +111,17 @@ std::size_t cpu_queue() {
 
 void wait(std::size_t queue) {
   auto& waited = *reinterpret_cast<sycl::queue*>(queue);
+  const auto finish = [&] {
+    // A wait costs a microsecond even for nothing. The first answer can miss a command that another
+    // thread is enqueueing.
+    if (has_turn && waited.ext_oneapi_empty() && waited.ext_oneapi_empty())
+      waited.throw_asynchronous();
+    else
+      waited.wait_and_throw();
+  };
   if (has_turn && !waits_share_errors)
-    return waited.wait_and_throw();
-  surviving_async_errors([&] { waited.wait_and_throw(); });
+    return finish();
+  surviving_async_errors(finish);
   if (const auto failure = has_turn ? exchange_failure({}) : nullptr)
     std::rethrow_exception(failure);
 }

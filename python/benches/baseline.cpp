@@ -65,9 +65,9 @@ void launch(const at::Tensor& x, const at::Tensor& w, const at::Tensor& y, doubl
 }
 
 // As a wheel's function, it allocates its result.
-at::Tensor allocating(const at::Tensor& x, const at::Tensor& w, double eps) {
+template <bool Whole> at::Tensor allocating(const at::Tensor& x, const at::Tensor& w, double eps) {
   at::Tensor y = at::empty(x.sizes(), x.options());
-  launch<false>(x, w, y, eps);
+  launch<Whole>(x, w, y, eps);
   return y;
 }
 
@@ -76,5 +76,6 @@ at::Tensor allocating(const at::Tensor& x, const at::Tensor& w, double eps) {
 PYBIND11_MODULE(baseline, module) {
   module.def("checked", &launch<false>);
   module.def("whole", &launch<true>);
-  module.def("allocating", &allocating);
+  module.def("allocating", &allocating<false>);
+  module.def("function", &allocating<true>);
 }

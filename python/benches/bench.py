@@ -6,6 +6,7 @@ Each baseline is a pybind11 torch extension, baseline.cpp, that makes the same c
     python_call         a raw `Kernel` that is given its output, to the extension
     python_call_whole   the same, to one that also does the rest of a launch
     python_call_wheel   a wheel's function, to the extension with `at::empty` in C++
+    python_function     the same, to one that also does the rest of a launch
 
 usage: bench.py RATIOS_JSON [FILTER]. `./x bench` runs it.
 """
@@ -36,6 +37,7 @@ import torch
 
 HERE = Path(__file__).parent
 NAMES = ["wheel_rebuild", "python_call", "python_call_whole", "python_call_wheel"]
+NAMES += ["python_function"]
 
 
 def run(*command: str | Path) -> None:
@@ -117,7 +119,7 @@ def time_calls(package: ModuleType) -> dict[str, float]:
     baseline = importlib.import_module("baseline")
     x = torch.empty(8, 4096, dtype=torch.half, device="xpu")
     w, y = x.new_empty(4096), torch.empty_like(x)
-    for allocating in package.nothing, baseline.allocating:
+    for allocating in package.nothing, baseline.allocating, baseline.function:
         result = allocating(x, w, 1e-6)
         assert (result.shape, result.dtype, result.device) == (
             y.shape,
@@ -133,6 +135,7 @@ def time_calls(package: ModuleType) -> dict[str, float]:
             ("pybind11, whole", into, baseline.whole),
             ("the wheel's function", new, package.nothing),
             ("pybind11, allocating", new, baseline.allocating),
+            ("pybind11, allocating, whole", new, baseline.function),
         ]
     }
     calls = 2000
@@ -168,10 +171,11 @@ def measure(work: Path) -> dict[str, float]:
         return ratios
     times = time_calls(empty_package(work, site))
     print("; ".join(f"{name}: {took * 1e9:.0f} ns" for name, took in times.items()))
-    kernel, checked, whole, function, allocating = times.values()
+    kernel, checked, whole, function, allocating, same = times.values()
     ratios["python_call"] = kernel / checked
     ratios["python_call_whole"] = kernel / whole
     ratios["python_call_wheel"] = function / allocating
+    ratios["python_function"] = function / same
     return ratios
 
 

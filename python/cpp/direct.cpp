@@ -1,5 +1,7 @@
 #include "tch-xpu-python/cpp/direct.h"
 
+#include <memory>
+
 #ifndef _WIN32
 #include <dlfcn.h>
 #endif
@@ -33,6 +35,9 @@ struct {
   bool (*grad_mode)();
   Status (*current_stream)(std::int32_t device, Stream**);
   Status (*delete_stream)(Stream*);
+  Status (*empty)(std::int64_t rank, const std::int64_t* sizes, const std::int64_t* strides,
+                  std::int32_t dtype, std::int32_t device_type, std::int32_t device, Tensor**);
+  Status (*delete_tensor)(Tensor*);
   std::int32_t cpu, xpu, strided;
 
   // C++ functions, for what that lacks. A name spells out its parameters, so a function that has
@@ -44,6 +49,8 @@ struct {
   bool (*is_included)(std::uint16_t key);
   void (*bump_version)(Tensor*);
   void (*record_stream)(Tensor*, Stream);
+  // It may be missing.
+  std::size_t (*wrap)(Tensor*);
 } torch;
 
 } // namespace
@@ -60,6 +67,9 @@ bool bind_libtorch() noexcept {
     std::int32_t (*get)();
     return bind(get, name) && (value = get(), true);
   };
+  if (void* const python = dlopen("libtorch_python.so", RTLD_LAZY | RTLD_NOLOAD))
+    torch.wrap = reinterpret_cast<decltype(torch.wrap)>(
+        dlsym(python, "_Z16THPVariable_WrapRKN2at10TensorBaseE"));
   // Before 2.10 there is one function for both. It gives a copy-on-write input memory of its own.
   const char* const any_data = "aoti_torch_get_data_ptr";
   return library && bind(torch.device_type, "aoti_torch_get_device_type") &&
@@ -77,6 +87,8 @@ bool bind_libtorch() noexcept {
          bind(torch.grad_mode, "aoti_torch_grad_mode_is_enabled") &&
          bind(torch.current_stream, "aoti_torch_get_current_stream") &&
          bind(torch.delete_stream, "aoti_torch_delete_stream") &&
+         bind(torch.empty, "aoti_torch_empty_strided") &&
+         bind(torch.delete_tensor, "aoti_torch_delete_tensor_object") &&
          constant(torch.cpu, "aoti_torch_device_type_cpu") &&
          constant(torch.xpu, "aoti_torch_device_type_xpu") &&
          constant(torch.strided, "aoti_torch_layout_strided") &&
@@ -165,6 +177,17 @@ bool record_stream(std::size_t tensor, std::int32_t device, std::size_t queue) n
   return true;
 } catch (...) {
   return false;
+}
+
+std::size_t allocate(const Ordinary& like, std::size_t& address) noexcept try {
+  Tensor* made;
+  if (!torch.wrap || torch.empty(like.rank, like.sizes, like.strides, like.dtype,
+                                 like.device < 0 ? torch.cpu : torch.xpu, like.device, &made))
+    return 0;
+  const std::unique_ptr<Tensor, Status (*)(Tensor*)> owned(made, torch.delete_tensor);
+  return torch.mutable_data(made, &address) ? 0 : torch.wrap(made);
+} catch (...) {
+  return 0;
 }
 
 } // namespace tch_xpu_python

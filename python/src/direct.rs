@@ -47,6 +47,7 @@ mod ffi {
         unsafe fn bump_version(tensor: usize) -> bool;
         /// `queue` is that of the current stream of `device`.
         unsafe fn record_stream(tensor: usize, device: i32, queue: usize) -> bool;
+        unsafe fn allocate(like: &Ordinary, address: &mut usize) -> usize;
     }
 }
 
@@ -85,6 +86,13 @@ impl Direct {
         }))
     }
 
+    /// Whether it is a tensor of no subclass.
+    #[inline]
+    pub fn is_plain(&self, object: Borrowed<'_, '_, PyAny>) -> bool {
+        let ty = object.get_type_ptr().cast();
+        self.types.iter().any(|plain| plain.as_ptr() == ty)
+    }
+
     /// Use the sizes before anything can reshape the tensor.
     #[inline]
     pub fn describe<'a>(
@@ -93,8 +101,7 @@ impl Direct {
         writes: bool,
         strided: bool,
     ) -> Option<(Handle, TensorInfo<'a>)> {
-        let ty = object.get_type_ptr().cast();
-        self.types.iter().find(|plain| plain.as_ptr() == ty)?;
+        self.is_plain(object).then_some(())?;
         // SAFETY: libtorch is bound.
         if writes && unsafe { ffi::is_included(&self.tracing_keys) } {
             return None;
@@ -125,6 +132,33 @@ impl Direct {
         };
         Some((Handle(tensor), info))
     }
+
+    /// A new tensor with the sizes, strides, dtype and device of `like`, and its address.
+    #[inline]
+    pub fn allocate<'py>(
+        &self,
+        py: Python<'py>,
+        like: &TensorInfo<'_>,
+    ) -> Option<(Bound<'py, PyAny>, usize)> {
+        let dtype = Some(like.dtype.ok()?);
+        let like = ffi::Ordinary {
+            address: 0,
+            sizes: like.sizes.as_ptr(),
+            strides: like.strides.get(..like.sizes.len())?.as_ptr(),
+            rank: like.sizes.len() as i64,
+            dtype: self.dtypes.iter().position(|it| *it == dtype)? as i32,
+            device: device(like.placement),
+        };
+        let mut address = 0;
+        // SAFETY: libtorch is bound, the GIL is held, and the object is a new reference or null.
+        let object = unsafe {
+            Bound::from_owned_ptr_or_opt(py, ffi::allocate(&like, &mut address) as *mut _)
+        };
+        if object.is_none() {
+            drop(PyErr::take(py));
+        }
+        Some((object?, address))
+    }
 }
 
 impl Handle {
@@ -153,4 +187,13 @@ impl Handle {
 #[inline]
 pub fn placement(device: i32) -> Placement {
     usize::try_from(device).map_or(Placement::Cpu, Placement::Xpu)
+}
+
+/// The reverse of [`placement`].
+#[inline]
+pub fn device(placement: Placement) -> i32 {
+    match placement {
+        Placement::Xpu(index) => index as i32,
+        _ => -1,
+    }
 }

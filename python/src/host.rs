@@ -25,9 +25,19 @@ pub struct Tensor<'a, 'py> {
     _sizes: Vec<i64>,
 }
 
+/// One argument of a launch.
+#[derive(Clone, Copy)]
+pub enum Argument<'a, 'py> {
+    Object(Borrowed<'a, 'py, PyAny>),
+    /// A tensor that [`Direct`](crate::direct::Direct) has described for its parameter.
+    Described(Borrowed<'a, 'py, PyAny>, Handle, TensorInfo<'a>),
+    /// One just made on the current stream, of which neither autograd nor the allocator need be told.
+    Fresh(TensorInfo<'a>),
+}
+
 // SAFETY: torch itself answers, and the arguments keep the tensors alive.
 unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
-    type Argument = Borrowed<'a, 'py, PyAny>;
+    type Argument = Argument<'a, 'py>;
     type Tensor = Tensor<'a, 'py>;
     type Error = Raised;
 
@@ -35,9 +45,14 @@ unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
     fn describe(
         &self,
         param: &Param,
-        object: Self::Argument,
+        argument: Self::Argument,
         writes: bool,
     ) -> Result<(Value<'a>, Option<Self::Tensor>)> {
+        let (object, described) = match argument {
+            Argument::Object(object) => (object, None),
+            Argument::Described(object, handle, info) => (object, Some((handle, info))),
+            Argument::Fresh(info) => return Ok((Value::Tensor(info), None)),
+        };
         if object.is_none() {
             return Ok((Value::Absent, None));
         }
@@ -48,13 +63,13 @@ unsafe impl<'a, 'py: 'a> Host<'a> for PythonHost<'_, 'py> {
             ));
         };
         let direct = self.torch.direct.as_ref();
-        let (info, handle, _sizes) =
-            match direct.and_then(|it| it.describe(object, writes, ty.strides.is_some())) {
-                Some((handle, info)) => (info, Some(handle), Vec::new()),
-                None => self
-                    .ask(param, &object, writes)
-                    .map(|(info, sizes)| (info, None, sizes))?,
-            };
+        let describe = || direct?.describe(object, writes, ty.strides.is_some());
+        let (info, handle, _sizes) = match described.or_else(describe) {
+            Some((handle, info)) => (info, Some(handle), Vec::new()),
+            None => self
+                .ask(param, &object, writes)
+                .map(|(info, sizes)| (info, None, sizes))?,
+        };
         Ok((
             Value::Tensor(info),
             Some(Tensor {

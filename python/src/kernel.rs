@@ -7,8 +7,8 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use tch_xpu::host::{Host, launch};
 use tch_xpu::{Placement, Signature, Xpu};
 
-use crate::direct::placement;
-use crate::host::PythonHost;
+use crate::direct::{self, placement};
+use crate::host::{Argument, PythonHost};
 use crate::library::Library;
 use crate::torch::{Result, Torch};
 
@@ -19,7 +19,7 @@ const DEVICES: usize = 1 + 128;
 #[pyclass(frozen, module = "tch_xpu")]
 pub struct Kernel {
     library: Py<Library>,
-    signature: Signature,
+    pub signature: Signature,
     pinned: Option<Placement>,
     /// How `pickle` makes it again.
     recipe: Py<PyAny>,
@@ -62,14 +62,7 @@ impl Kernel {
             let args = module.call_method1("in_order", (kernel, names, args, kwargs))?;
             return self.__call__(args.cast().map_err(PyErr::from)?, None);
         }
-        let host = PythonHost {
-            torch,
-            module,
-            kernel,
-        };
-        launch(&host, &self.signature, args.iter_borrowed(), |first| {
-            self.on(&host, self.pinned.or(first))
-        })
+        self.launch(args.py(), torch, args.iter_borrowed().map(Argument::Object))
     }
 
     /// The name of its C function.
@@ -102,12 +95,28 @@ impl Kernel {
 }
 
 impl Kernel {
+    #[inline]
+    pub fn launch<'a, 'py: 'a>(
+        &self,
+        py: Python<'py>,
+        torch: &Torch,
+        arguments: impl ExactSizeIterator<Item = Argument<'a, 'py>>,
+    ) -> Result<()> {
+        let host = PythonHost {
+            torch,
+            module: torch.module(py),
+            kernel: self.signature.name(),
+        };
+        launch(&host, &self.signature, arguments, |first| {
+            self.on(&host, self.pinned.or(first))
+        })
+    }
+
     /// The kernel for a device, which is loaded at its first launch there.
     #[inline]
     fn on(&self, host: &PythonHost<'_, '_>, device: Option<Placement>) -> Result<&tch_xpu::Kernel> {
         let index = match device {
-            Some(Placement::Xpu(index)) => index as i32,
-            Some(_) => -1,
+            Some(device) => direct::device(device),
             None => host.module.call_method0("default_device")?.extract()?,
         };
         let slot = &self.loaded[(index + 1) as usize];

@@ -7,6 +7,7 @@ mod host;
 mod kernel;
 mod library;
 mod queue;
+mod shortcut;
 mod torch;
 
 use pyo3::prelude::*;
@@ -26,5 +27,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(torch::attach, module)?)?;
     module.add_function(wrap_pyfunction!(torch::wait_for_launches, module)?)?;
     module.add_class::<library::Library>()?;
+    module.add_class::<shortcut::Shortcut>()?;
     module.add_class::<kernel::Kernel>()
 }

@@ -1,6 +1,7 @@
 """Each form of the signature language, as a function and as an operator."""
 
 import inspect
+import sys
 
 import pytest
 import tch_xpu
@@ -52,6 +53,34 @@ def test_functions_and_operators_match_torch(forms):
         for call in function, operator, torch.compile(function, fullgraph=True):
             torch.testing.assert_close(call(*arguments), expected)
     assert inspect.signature(forms.scale).parameters["by"].default == 2.0
+
+
+def test_a_repeated_call_runs_no_python_and_follows_its_arguments(forms):
+    def helpers_of(function, *arguments):
+        called = []
+        sys.setprofile(lambda frame, *_: called.append(frame.f_code.co_name))
+        try:
+            return function(*arguments), [it for it in called if it.startswith("_out")]
+        finally:
+            sys.setprofile(None)
+
+    for name, arguments, expected in cases() * 2:
+        function = getattr(forms, name)
+        first = function(*arguments)
+        second, helpers = helpers_of(function, *arguments)
+        assert not helpers or name == "fill"
+        torch.testing.assert_close(second, expected)
+        assert second.stride() == first.stride()
+        assert second.numel() == 0 or second.data_ptr() != first.data_ptr()
+    x = torch.randn(40)
+    for chunk in [*range(1, 41)] * 2:
+        assert len(forms.running_sums(x, chunk)) == -(-40 // chunk)
+    with pytest.raises(tch_xpu.ArgumentError, match="an integer"):
+        forms.running_sums(x, True)
+    with torch.inference_mode():
+        assert forms.running_sums(x, 40).is_inference()
+    forms.grow(x)
+    assert forms.grow(x.requires_grad_()).grad_fn
 
 
 def test_opcheck_passes_for_each_form(forms):

@@ -301,3 +301,22 @@ fn work_that_is_left_on_another_queue_fails_the_launch() {
     let outcome = run(&Xpu::cpu().unwrap(), "own_queue", "Out", 3, false);
     assert_eq!(outcome.y, [1.0, 2.0, 3.0]);
 }
+
+/// Large outputs are first tried on every core.
+#[test]
+fn a_large_launch_has_the_same_faults_every_time() {
+    const N: i64 = 1 << 17;
+    for _ in 0..3 {
+        let fault = caught("plain_overrun", "Out", N, WriteOutside);
+        assert_at(&fault, Some("y"), 4 * N, &[N as u64 - 1]);
+        assert_line(&fault);
+        let fault = caught("plain_shared_flag", "Out", N, GroupRace);
+        assert_at(&fault, Some("y"), 0, &[1]);
+        let fault = caught("spare_items", "Out", N + 48, WriteOutside);
+        assert_at(&fault, Some("y"), 4 * (N + 48), &[N as u64 / 16 + 3]);
+        let fault = caught("missed_rows", "Out", N + 16, Unwritten);
+        assert_at(&fault, Some("y"), 4 * N, &[]);
+    }
+    let right = run(&checked(Checks::default()), "plain_overrun", "Out", N, true);
+    assert!(right.y.iter().zip(1..).all(|(&y, x)| y == x as f32));
+}

@@ -9,6 +9,7 @@ mod cases;
 mod checked;
 mod gpu_image;
 mod launches;
+mod lockstep;
 mod memory;
 mod numbers;
 mod products;

@@ -88,7 +88,7 @@ fn check(source: &'static str, case: &str, [rows, columns]: [usize; 2], [sum, tb
 }
 
 #[test]
-fn products_of_reals() {
+pub fn products_of_reals() {
     check("blocks", "dpas_f16", [8, 16], [F32, F16, F16]);
     check("blocks", "dpas_f16_3_rows", [3, 16], [F32, F16, F16]);
     check("blocks", "dpas_f16_f16", [8, 16], [F16, F16, F16]);
@@ -112,7 +112,7 @@ fn products_of_integers() {
 }
 
 #[test]
-fn products_of_eight_columns() {
+pub fn products_of_eight_columns() {
     check("narrow", "dpas_f16_narrow", [8, 8], [F32, F16, F16]);
     check("narrow", "dpas_bf16_narrow", [4, 8], [F32, Bf16, Bf16]);
     check(

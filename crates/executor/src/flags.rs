@@ -97,15 +97,23 @@ fn for_compiler(flags: &[&'static str]) -> Vec<&'static str> {
     flags.iter().flat_map(|flag| ["-Xclang", flag]).collect()
 }
 
-/// For every pass over the library's source number `index`.
-pub fn front_end(index: usize) -> [String; 4] {
-    [
-        format!("-DTCH_XPU_SOURCE_INDEX={index}"),
-        "-D__SYCL_ANY_DEVICE_HAS_ANY_ASPECT__=1".into(),
-        "-D__SYCL_DISABLE_PARALLEL_FOR_RANGE_ROUNDING__".into(),
-        "--system-header-prefix=tch_xpu/executor/".into(),
-    ]
-}
+/// For every pass over a source.
+pub const FRONT_END: [&str; 3] = [
+    "-D__SYCL_ANY_DEVICE_HAS_ANY_ASPECT__=1",
+    "-D__SYCL_DISABLE_PARALLEL_FOR_RANGE_ROUNDING__",
+    "--system-header-prefix=tch_xpu/executor/",
+];
+
+/// For the pass that shows the kernels' attributes, and feeds Intel's compiler for CPUs.
+pub const SPIRV_PASS: [&str; 6] = [
+    "-fsycl",
+    "-fsycl-device-only",
+    // The runtime passes a function object's bytes as they are.
+    "-fno-sycl-dead-args-optimization",
+    "-fno-strict-aliasing",
+    "-fno-sycl-instrument-device-code",
+    "-w",
+];
 
 /// For the kernel pass.
 pub fn kernel_pass() -> Vec<&'static str> {

@@ -19,6 +19,8 @@ use crate::edit::words;
 /// A header, or with a final `*` all that begin so, and its edits.
 type Header = (&'static str, &'static [Edit]);
 
+const SUBMISSION: &str = "const tch_xpu::executor::Submission submission(*this);";
+
 /// For both passes.
 const LAUNCHES: &[Header] = &[
     (
@@ -41,12 +43,25 @@ const LAUNCHES: &[Header] = &[
     ),
     (
         "sycl/queue.hpp",
-        // Waiting for a queue passes over a host task that was submitted with no event.
-        &[Rename(
-            Function("submit_without_event"),
-            "submit_without_event_impl",
-            "submit_with_event_impl",
-        )],
+        &[
+            // Waiting for a queue passes over a host task that was submitted with no event.
+            Rename(
+                Function("submit_without_event"),
+                "submit_without_event_impl",
+                "submit_with_event_impl",
+            ),
+            Begin(Function("submit_with_event"), SUBMISSION),
+            Begin(Function("submit_without_event"), SUBMISSION),
+        ],
+    ),
+    (
+        "sycl/detail/is_device_copyable.hpp",
+        &[
+            Displace("__builtin_num_"),
+            Displace("__builtin_field_type"),
+            Displace("__builtin_base_type"),
+            Prepend("#include <tch_xpu/executor/parts.hpp>"),
+        ],
     ),
     (
         "sycl/detail/kernel_launch_helper.hpp",

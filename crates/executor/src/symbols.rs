@@ -80,6 +80,9 @@ const ENTRY_POINT: &str = "_ZN7tch_xpu8executor5enterE";
 /// `tch_xpu::executor::sub_group_size()`.
 const SUB_GROUP_SIZE: &str = "_ZN7tch_xpu8executor14sub_group_sizeEv";
 
+/// `tch_xpu::executor::barrier(Team)`.
+const BARRIER: &str = "_ZN7tch_xpu8executor7barrierENS0_4TeamE";
+
 /// What some objects define, and what they need.
 pub struct Symbols {
     defined: BTreeSet<String>,
@@ -115,6 +118,17 @@ impl Symbols {
     pub fn uses_sub_groups(&self, index: usize) -> bool {
         let symbols = &self.undefined[index];
         symbols.iter().any(|symbol| symbol == SUB_GROUP_SIZE)
+    }
+
+    /// Whether work-items wait for each other in the object number `index`.
+    pub fn has_barriers(&self, index: usize) -> bool {
+        self.undefined[index].iter().any(|symbol| symbol == BARRIER)
+    }
+
+    /// Whether any object calls `printf`, or what the compiler makes of that.
+    pub fn prints(&self) -> bool {
+        self.needed()
+            .any(|name| name.contains("printf") || name.starts_with("put"))
     }
 
     /// Fails if a kernel calls a built-in that the executor does not define, or a function that only
@@ -170,13 +184,4 @@ fn built_in(symbol: &str) -> Option<&str> {
     let name = name.trim_start_matches("__displaced");
     let reserved = BUILT_IN.iter().any(|prefix| name.starts_with(prefix));
     reserved.then_some(name)
-}
-
-/// The names of the kernels that an integration header lists.
-pub fn kernels(header: &str) -> impl Iterator<Item = String> {
-    let list = header
-        .split_once("kernel_names[]")
-        .and_then(|(_, rest)| rest.split_once("};"));
-    let names = list.unwrap_or_default().0.split('"').skip(1).step_by(2);
-    names.map(str::to_owned)
 }

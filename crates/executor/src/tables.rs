@@ -1,6 +1,11 @@
 //! The one generated source of an image: what the runtime must know of this library.
 
+use std::collections::BTreeMap;
+
 use tch_xpu_abi::syclbin::{SyclbinError, spirv};
+
+use crate::header::id_in;
+use crate::lockstep::{Code, Kernel};
 
 /// How the mangled names of SYCL's allocators begin, and the macro of `tables.hpp` that wraps them.
 const ALLOCATORS: &[(&str, &str)] = &[
@@ -17,6 +22,12 @@ const WAITS: [&str; 4] = [
     "_ZN4sycl3_V15event14wait_and_throwERKSt6vectorIS1_SaIS1_EE",
 ];
 
+/// How the names begin of the functions that make a command wait for an event.
+const DEPENDENCIES: [&str; 2] = [
+    "_ZN4sycl3_V17handler10depends_on",
+    "_ZN4sycl3_V15queue29ext_oneapi_set_external_event",
+];
+
 /// The contents of that source.
 #[derive(Default)]
 pub struct Tables {
@@ -24,21 +35,62 @@ pub struct Tables {
     sub_group_sizes: Vec<(u64, u32)>,
     /// Macros, and the symbols that they wrap.
     wrapped: Vec<(&'static str, String)>,
+    /// The statements of `lockstep_kernel`.
+    lockstep: Vec<String>,
+    /// Whether a kernel calls `printf`.
+    pub prints: bool,
 }
 
 impl Tables {
+    /// What is known of the kernels of all sources.
+    pub fn merged(parts: Vec<Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.sub_group_sizes.extend(part.sub_group_sizes);
+            all.lockstep.extend(part.lockstep);
+        }
+        all
+    }
+
     /// Notes the `reqd_sub_group_size` of each kernel of a SPIR-V module.
     pub fn add_attributes(&mut self, module: &[u8]) -> Result<(), SyclbinError> {
-        let sizes = spirv::read(module)?.sub_group_sizes.into_iter();
-        let sizes = sizes.filter_map(|(symbol, size)| Some((kernel_id(&symbol)?, size)));
-        self.sub_group_sizes.extend(sizes);
+        self.sub_group_sizes.extend(sub_group_sizes(module)?);
         Ok(())
     }
 
-    /// Has checked mode told of the memory that dispatchers get through any of these symbols.
-    pub fn wrap_allocators<'a>(&mut self, symbols: impl IntoIterator<Item = &'a str>) {
+    /// Has `kernels` run in lockstep, by this code.
+    pub fn add_lockstep(&mut self, kernels: &[Kernel], code: &Code, is_avx512: bool) {
+        let size = code.bytes.len();
+        let mut text = format!("if (has_avx512 == {is_avx512}) {{\n");
+        text += "static const Fixup fixups[] = {";
+        for (position, symbol) in &code.fixups {
+            let symbol = symbol.as_ref().map(|name| literal(name.as_bytes()));
+            text += &format!("{{{position}, {}}},", symbol.as_deref().unwrap_or("0"));
+        }
+        let bytes = literal(&code.bytes);
+        text += &format!("{{{size}}}}};\nstatic LockstepCode code{{{bytes}, {size}, fixups}};\n");
+        for kernel in kernels {
+            if let Some([entry, wide_entry, width]) = code.entries(&kernel.symbol) {
+                text += &format!(
+                    "if (id == {}u) {{ static const LockstepKernel it{{&code, {}, {}, {entry}, \
+                     {wide_entry}, {width}}}; return &it; }}\n",
+                    kernel.id,
+                    kernel.sub_group_size,
+                    kernel.slm_bytes.min(1 << 30),
+                );
+            }
+        }
+        self.lockstep.push(text + "}\n");
+    }
+
+    /// Has the runtime told of the events that dispatchers wait for through any of these symbols,
+    /// and in checked mode of the memory that they get.
+    pub fn wrap<'a>(&mut self, symbols: impl IntoIterator<Item = &'a str>, is_checked: bool) {
         let wrapper = |symbol: &str| {
-            let name = symbol.strip_prefix("_ZN4sycl3_V1")?;
+            if DEPENDENCIES.iter().any(|head| symbol.starts_with(head)) {
+                return Some(("TCH_XPU_DEPENDENCY", symbol.to_owned()));
+            }
+            let name = symbol.strip_prefix("_ZN4sycl3_V1").filter(|_| is_checked)?;
             let name = name.trim_start_matches(|c: char| c.is_ascii_digit());
             let (_, wrapper) = ALLOCATORS.iter().find(|(head, _)| name.starts_with(head))?;
             Some((*wrapper, symbol.to_owned()))
@@ -68,12 +120,22 @@ impl Tables {
         for (id, size) in &self.sub_group_sizes {
             text += &format!("  if (id == {id}u) return {size};\n");
         }
-        text + "  return 0;\n}\n}\n"
+        text += "  return 0;\n}\n";
+        text += &format!("bool kernels_print() {{ return {}; }}\n", self.prints);
+        text += "const LockstepKernel* lockstep_kernel(uint64_t id, bool has_avx512) {\n";
+        text + &self.lockstep.concat() + "return nullptr;\n}\n}\n"
     }
 }
 
-/// The `Id` of a kernel named `tch_xpu::executor::Entry<Id>`.
-fn kernel_id(name: &str) -> Option<u64> {
-    let (_, id) = name.split_once("_ZTSN7tch_xpu8executor5EntryILm")?;
-    id.split('E').next()?.parse().ok()
+/// The `reqd_sub_group_size` of each kernel of a module that has one, by its id.
+pub(crate) fn sub_group_sizes(module: &[u8]) -> Result<BTreeMap<u64, u32>, SyclbinError> {
+    let sizes = spirv::read(module)?.sub_group_sizes.into_iter();
+    let by_id = |(symbol, size): (String, u32)| Some((id_in(&symbol, "Entry")?, size));
+    Ok(sizes.filter_map(by_id).collect())
+}
+
+/// A C++ string with these bytes.
+fn literal(bytes: &[u8]) -> String {
+    let escaped: String = bytes.iter().map(|byte| format!("\\{byte:o}")).collect();
+    format!("\"{escaped}\"")
 }

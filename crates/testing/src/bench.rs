@@ -15,6 +15,18 @@ pub fn match_threads() -> i32 {
     tch_xpu::tch::get_num_threads()
 }
 
+/// Whether the filter of this run, which cargo puts first, leaves any of these ratios in.
+pub fn is_wanted(ratios: &[&str]) -> bool {
+    let filter = std::env::args().nth(1).filter(|arg| !arg.starts_with('-'));
+    let leaves = |filter: String| {
+        let mut parts = filter
+            .split('|')
+            .map(|part| part.trim_matches(['^', '$', '/']));
+        parts.any(|part| ratios.iter().any(|ratio| ratio.contains(part)))
+    };
+    filter.is_none_or(leaves)
+}
+
 /// One run of a benchmark program.
 pub struct Run {
     /// Give each case an id without `/`, directly or in a group.

@@ -1,6 +1,7 @@
+from collections.abc import Callable, Sequence
 from os import PathLike
 from types import ModuleType
-from typing import final
+from typing import Any, final
 
 STAMP: str
 
@@ -32,3 +33,15 @@ class Kernel:
     @property
     def signature(self) -> str:
         """Its signature, in canonical form."""
+
+@final
+class Shortcut:
+    def __new__(
+        cls,
+        kernel: Kernel,
+        outputs: Callable[..., object],
+        sources: Sequence[int | None],
+        observers: Sequence[Callable[[], object]],
+        dtype: type,
+    ) -> Shortcut: ...
+    def __call__(self, *args: object) -> Any: ...

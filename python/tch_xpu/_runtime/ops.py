@@ -9,6 +9,7 @@ import torch
 from torch._library.custom_ops import OPDEFS
 from torch.autograd import forward_ad
 
+from . import loader
 from .errors import ArgumentError
 from .host import refuse_gradient, refuse_tangent, scalar
 
@@ -42,6 +43,16 @@ def is_observed(*tensors: object) -> bool:
         elif hasattr(tensor, "__torch_function__"):
             return True
     return False
+
+
+def shortcut(
+    kernel: object, outputs: Callable[..., object], sources: Sequence[int | None]
+) -> Callable[..., Any]:
+    """Allocates and launches natively. Else it gives `None`, as for an observed call."""
+    observers = [_autocast, _dispatch_modes, _function_modes, _transforms, _tracing]
+    native = loader.extension().Shortcut
+    call: Callable[..., Any] = native(kernel, outputs, sources, observers, torch.dtype)
+    return call
 
 
 def number(kernel: str, argument: str, value: object) -> object:

@@ -1,6 +1,8 @@
 // Barriers, the forms of a launch, and plain SYCL beside ESIMD.
 #include "cases.hpp"
 
+#include <cassert>
+
 #include <cmath>
 #include <sycl/ext/oneapi/work_group_static.hpp>
 #include <thread>
@@ -156,7 +158,9 @@ DISPATCHER(local_memory, int, int) {
       sycl::group_barrier(item.get_group());
       c[own] = b[other];
       sycl::group_barrier(item.get_group());
-      // Memory that all groups shared would show only if two ran at once. This shows it always.
+      // Memory that all groups shared would show only if two ran at once. This shows it always, on
+      // the executor's own loop, where the assertion keeps it.
+      assert(in != out);
       const auto is_near = [&](const int& value) {
         return uintptr_t(&value) - uintptr_t(&a[0][0]) + (128 << 10) < (256 << 10);
       };

@@ -135,17 +135,16 @@ impl Runner {
 
     /// [`Self::run`], but the build goes on after a failure.
     pub fn attempt(&self, step: &Step) -> Result<Vec<Artifact>> {
-        let dir = self
-            .cache
-            .claim("steps", &format!("{} {}", self.setting, step.identity()))?;
+        let dir = self.dir_of(step)?;
         let stored = || entry::find(step, &dir, &self.env.cwd);
         let entry = match stored() {
             Some(entry) => entry,
             None => {
+                let faster = self.with_precompiled_headers(step);
                 // In this order, whoever holds the lock is running and so will release it.
                 let _slot = self.jobs.acquire();
                 let _lock = files::lock(&dir.join("lock"))?;
-                stored().map_or_else(|| self.execute(step, &dir), Ok)?
+                stored().map_or_else(|| self.execute(faster.as_ref().unwrap_or(step), &dir), Ok)?
             }
         };
         self.warn(entry.messages);
@@ -153,6 +152,25 @@ impl Runner {
         log.read.extend(entry.read.iter().map(whole));
         log.searched.extend(step.header_dirs.iter().map(whole));
         Ok(entry.outputs)
+    }
+
+    fn dir_of(&self, step: &Step) -> Result<PathBuf> {
+        let key = format!("{} {}", self.setting, step.identity());
+        self.cache.claim("steps", &key)
+    }
+
+    /// If the headers do not compile, the step itself says why.
+    fn with_precompiled_headers(&self, step: &Step) -> Option<Step> {
+        let (headers, name) = step.precompiled.as_deref()?;
+        let dir = self.dir_of(headers).ok()?;
+        let outputs = match fs::File::create_new(dir.join(files::digest_bytes(name.as_bytes()))) {
+            Ok(_) => entry::find(headers, &dir, &self.env.cwd)?.outputs,
+            Err(_) => self.attempt(headers).ok()?,
+        };
+        // The cache has compared the headers' contents, where the compiler would go by their dates.
+        let flags = ["-fno-validate-pch", "-include-pch"].map(|flag| ["-Xclang", flag]);
+        let step = step.clone().args(flags.concat()).arg("-Xclang");
+        Some(step.input("", outputs.first()?))
     }
 
     fn execute(&self, step: &Step, dir: &Path) -> Result<Entry> {

@@ -54,6 +54,8 @@ pub(crate) struct Step {
     movable: Vec<PathBuf>,
     extra_key: Vec<String>,
     pub(super) always_run: bool,
+    /// The step that precompiles its first headers, and what its source is known by.
+    pub(super) precompiled: Option<Box<(Step, String)>>,
 }
 
 impl Step {
@@ -69,12 +71,17 @@ impl Step {
             movable: Vec::new(),
             extra_key: Vec::new(),
             always_run: false,
+            precompiled: None,
         }
     }
 
     fn push(mut self, prefix: impl AsRef<OsStr>, value: Value) -> Self {
         self.args.push((prefix.as_ref().to_owned(), value));
         self
+    }
+
+    pub fn labelled(self, label: String) -> Self {
+        Self { label, ..self }
     }
 
     pub fn arg(self, text: impl AsRef<OsStr>) -> Self {
@@ -142,6 +149,13 @@ impl Step {
     /// For a command that reads files which cannot be listed.
     pub fn always_run(mut self, always: bool) -> Self {
         self.always_run = always;
+        self
+    }
+
+    /// Lets it take the headers that `headers` precompiles, which must not change its result. That
+    /// costs two compilations, so it is done only once the source called `name` is compiled again.
+    pub fn precompiled(mut self, headers: Option<Step>, name: String) -> Self {
+        self.precompiled = headers.map(|headers| Box::new((headers, name)));
         self
     }
 

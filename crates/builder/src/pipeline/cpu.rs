@@ -1,15 +1,15 @@
 //! How sources become the objects of the cpu and checked images. [`tch_xpu_executor`] explains the
 //! passes.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use tch_xpu_abi::library::ImageKind;
-use tch_xpu_executor::symbols::{self, Symbols};
+use tch_xpu_executor::symbols::Symbols;
 use tch_xpu_executor::tables::Tables;
-use tch_xpu_executor::{HEADERS, flags, overlay};
+use tch_xpu_executor::{HEADERS, flags, header, overlay};
 
-use super::{Build, Objects, prototypes};
+use super::passes::Source;
+use super::{Build, Objects, lockstep, prototypes};
 use crate::cache::{Artifact, Step};
 use crate::env::Host;
 use crate::error::{Error, Result};
@@ -73,32 +73,26 @@ fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
         // The images differ only in their kernels, so the second finds the rest in the cache.
         let checked = (kind == ImageKind::Checked).then(|| source.checked_kernel_pass());
         let checked = checked.transpose()?;
-        let [kernels, header] = source.kernel_pass()?;
-        let names = Vec::from_iter(symbols::kernels(&String::from_utf8_lossy(&header.read()?)));
-        Ok((
-            checked.unwrap_or(kernels),
-            source.dispatcher_pass(&header)?,
-            names,
-        ))
+        let [kernels, listing] = source.kernel_pass()?;
+        let text = String::from_utf8_lossy(&listing.read()?).into_owned();
+        let (dispatchers, further) = both(
+            || source.dispatcher_pass(&listing),
+            || further_passes(source, &kernels, &text),
+        )?;
+        let names = Vec::from_iter(header::kernels(&text));
+        Ok((checked.unwrap_or(kernels), dispatchers, names, further))
     })?;
-    let (kernels, mut files, names): (Vec<_>, Vec<_>, Vec<_>) = compiled.into_iter().collect();
+    let (kernels, mut files, names, tables): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        compiled.into_iter().collect();
     let prototypes = prototypes::read(&files)?;
     let (symbols, of_host) = (symbols_of(&kernels)?, symbols_of(&files)?);
     symbols
         .check(&of_host, &build.sources)
         .map_err(refusal("do without it"))?;
 
-    let mut tables = Tables::default();
-    let with_sub_groups: Vec<_> = sources
-        .iter()
-        .filter(|source| symbols.uses_sub_groups(source.index))
-        .collect();
-    for module in parallel(&with_sub_groups, |source| source.attributes())? {
-        tables.add_attributes(&module.read()?)?;
-    }
-    if kind == ImageKind::Checked {
-        tables.wrap_allocators(of_host.needed());
-    }
+    let mut tables = Tables::merged(tables);
+    tables.prints = symbols.prints();
+    tables.wrap(of_host.needed(), kind == ImageKind::Checked);
 
     let renames = build.file("renames.txt", symbols.renames().as_bytes())?;
     files.extend(parallel(&kernels, |object| {
@@ -119,96 +113,28 @@ fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     })
 }
 
+/// What the runtime must know of a source, whose kernel pass gave `kernels` and the header `listing`.
+fn further_passes(source: &Source, kernels: &Artifact, listing: &str) -> Result<Tables> {
+    let symbols = symbols_of(std::slice::from_ref(kernels))?;
+    let (plain, uses_sub_groups) = (header::plain_kernels(listing), symbols.uses_sub_groups(0));
+    let is_fast = source.kind == ImageKind::Cpu && !source.build.kernels.debug;
+    let gains = is_fast && symbols.has_barriers(0) && !plain.is_empty();
+    let mut tables = Tables::default();
+    let lockstep = gains.then(|| lockstep::compile(source, &plain, uses_sub_groups));
+    if let Some(lockstep) = lockstep.flatten() {
+        tables.add_attributes(&lockstep.module.read()?)?;
+        for (code, is_avx512) in &lockstep.code {
+            tables.add_lockstep(&lockstep.kernels, code, *is_avx512);
+        }
+    } else if uses_sub_groups {
+        tables.add_attributes(&source.build.run(source.spirv_pass(&[])?)?.read()?)?;
+    }
+    Ok(tables)
+}
+
 fn symbols_of(objects: &[Artifact]) -> Result<Symbols> {
     let contents: Vec<_> = objects.iter().map(Artifact::read).collect::<Result<_>>()?;
     Symbols::read(&contents).map_err(Error::Invalid)
-}
-
-/// One of the library's sources, on its way into one image.
-struct Source<'a> {
-    build: &'a Build<'a>,
-    /// The folders of edited headers: for dispatchers, and for kernels.
-    overlays: (&'a Path, &'a Path),
-    index: usize,
-    kind: ImageKind,
-}
-
-impl Source<'_> {
-    /// What all passes share.
-    fn front_end(&self, overlay: &Path) -> Result<Step> {
-        let Self {
-            build, index, kind, ..
-        } = *self;
-        let include = build.compiler.root.join("include");
-        let step = build
-            .compile(&build.sources[index], kind)?
-            .args(flags::front_end(index))
-            .movable(overlay, "dpcpp")
-            .movable(&include, "dpcpp")
-            .searches(overlay)
-            .path("-isystem", overlay)
-            .path("-isystem", &include.join("sycl/stl_wrappers"))
-            .path("-isystem", &include)
-            .arg("-c");
-        if !build.kernels.debug {
-            return Ok(step);
-        }
-        let cwd = &build.runner.env.cwd;
-        let source = cwd.join(&build.sources[index]);
-        let step = step
-            .args(flags::DEBUG)
-            .path("-fdebug-compilation-dir=", cwd);
-        Ok(step.key(format!("{source:?} {:?}", build.headers)))
-    }
-
-    fn kernel_code(&self) -> Result<Step> {
-        let step = self.front_end(self.overlays.1)?.args(flags::kernel_pass());
-        Ok(step.args(&self.build.flags.kernel_pass))
-    }
-
-    fn checked_kernel_pass(&self) -> Result<Artifact> {
-        let step = self.kernel_code()?.args(flags::checked_kernel_pass());
-        let step = step.args(
-            self.build
-                .kernels
-                .debug
-                .then_some(flags::DEBUG)
-                .into_iter()
-                .flatten(),
-        );
-        self.build.run(step.output("-o", "kernels.o"))
-    }
-
-    /// Returns the kernels' object, and the integration header that lists their captures.
-    fn kernel_pass(&self) -> Result<[Artifact; 2]> {
-        let step = self
-            .kernel_code()?
-            .output("-o", "kernels.o")
-            .arg("-Xclang")
-            .output("-fsycl-int-header=", "kernels.h");
-        let outputs = self.build.runner.run(&step)?;
-        Ok(outputs.try_into().expect("the step has two outputs"))
-    }
-
-    fn dispatcher_pass(&self, header: &Artifact) -> Result<Artifact> {
-        let step = self
-            .front_end(self.overlays.0)?
-            .args(flags::dispatcher_pass())
-            .args(["-Xclang", "-include", "-Xclang"])
-            .input("", header)
-            .args(&self.build.flags.dispatcher_pass);
-        self.build.run(step.output("-o", "dispatchers.o"))
-    }
-
-    /// The kernels without their bodies, as SPIR-V. Nothing else shows their attributes.
-    fn attributes(&self) -> Result<Artifact> {
-        let step = self
-            .front_end(self.overlays.0)?
-            .args(["-fsycl", "-fsycl-device-only", "-fsycl-device-obj=spirv"])
-            .args(&self.build.flags.kernel_pass)
-            .args(["-g0", "-w"]);
-        self.build.run(step.output("-o", "attributes.spv"))
-    }
 }
 
 /// Compiles a source of the runtime, which the caller adds. It takes none of the user's options, so

@@ -147,6 +147,7 @@ from collections.abc import Callable as _Callable
 from pathlib import Path as _Path
 
 import torch
+from torch.compiler import is_dynamo_compiling as _is_compiling
 
 from {runtime} import copies as _copies
 from {runtime} import gradients as _gradients

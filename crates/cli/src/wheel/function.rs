@@ -88,6 +88,19 @@ impl<'a> Function<'a> {
                 .map(ToString::to_string),
         ));
         let (allocate, run, definition) = (self.allocate()?, self.run(), self.definition(&names));
+        let (shortcut, attempt) = match self.sources() {
+            Some(sources) => (
+                format!(
+                    "_shortcut_{id}: _Callable[..., {returns} | None] = _ops.shortcut(\n    \
+                     _kernel_{id}, _outputs_{id}, [{sources}]\n)\n"
+                ),
+                format!(
+                    "if not _is_compiling() and (_result := _shortcut_{id}({arguments})) is not None:\
+                     \n        return _result\n    "
+                ),
+            ),
+            None => Default::default(),
+        };
         Ok(format!(
             "
 
@@ -102,14 +115,14 @@ def _run_{id}({typed_locals}) -> {returns}:
     {run}
 
 
-_operator_{id}: _Callable[..., {returns}] = _ops.publish(
+{shortcut}_operator_{id}: _Callable[..., {returns}] = _ops.publish(
     {operator}, {identity}, _build, lambda name: _ops.{definition}
 )
 
 
 def {name}({typed}) -> {returns}:
     {text}
-    {defaults}if _ops.is_observed({tensors}):
+    {defaults}{attempt}if _ops.is_observed({tensors}):
         return _operator_{id}({observed})
     return _run_{id}({arguments})
 "
@@ -123,23 +136,34 @@ def {name}({typed}) -> {returns}:
         value.map_or(String::new(), |value| format!("{equals}{value}"))
     }
 
+    /// What the generated helpers call each argument of the kernel.
+    fn passed(&self) -> impl Iterator<Item = String> {
+        self.signature.passed().map(|param| {
+            let input = param.tensor().and_then(|ty| self.form.input_for(ty));
+            let mut params = self.signature.params().iter();
+            let index = params.position(|it| it.name == input.unwrap_or(&param.name));
+            format!("a{}", index.unwrap_or_default())
+        })
+    }
+
+    /// Which parameter gives each of those, if the extension can allocate the others.
+    fn sources(&self) -> Option<String> {
+        let Shapes {
+            inputs, outputs, ..
+        } = &self.shapes;
+        let is_aligned = outputs.iter().all(|it| it.1.alignment <= TORCH_ALIGNMENT);
+        let source = |local| {
+            let at = self.parameters.iter().position(|it| it.local == local);
+            at.map_or("None".to_owned(), |at| at.to_string())
+        };
+        let allocates = is_aligned && !outputs.is_empty() && !inputs.is_empty();
+        allocates.then(|| list(self.passed().map(source)))
+    }
+
     /// The body of the function that launches.
     fn run(&self) -> String {
-        let Self {
-            id,
-            signature,
-            shapes,
-            ..
-        } = self;
-        let params = signature.params();
-        let local = |param: &Param| {
-            let input = param.tensor().and_then(|ty| self.form.input_for(ty));
-            let index = params
-                .iter()
-                .position(|it| it.name == input.unwrap_or(&param.name));
-            format!("a{}", index.unwrap_or_default())
-        };
-        let launch = format!("_kernel_{id}({})", list(signature.passed().map(local)));
+        let Self { id, shapes, .. } = self;
+        let launch = format!("_kernel_{id}({})", list(self.passed()));
         if shapes.outputs.is_empty() {
             return launch;
         }

@@ -249,7 +249,9 @@ fn flags_from_cmake_work_for_every_image() {
             .args(flags.split_whitespace())
             .args(["-Xs", "-device bmg"]),
     );
-    assert!(!run.err.contains("warning: "), "{}", run.err);
+    // Without optimisation, the GPU's compiler warns of the calls that remain.
+    let mut warnings = run.err.lines().filter(|line| line.contains("warning: "));
+    assert!(warnings.all(|it| it.contains("Stack call")), "{}", run.err);
     let bytes = fs::read(path).unwrap();
     let images = LibraryFile::parse(&bytes).unwrap().images;
     assert_eq!(images.len(), 2);

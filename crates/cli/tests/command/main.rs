@@ -5,6 +5,7 @@ mod build;
 mod damaged;
 mod devices;
 mod doctor;
+mod edits;
 mod gpu_image;
 mod inspect;
 mod new;

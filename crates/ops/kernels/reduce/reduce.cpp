@@ -86,6 +86,11 @@ template <class T> struct Argument {
     return (tie ? a.index < b.index : a_nan) ? a : b;
   }
   TCH_XPU_OPS_INLINE int64_t finish(State state, int64_t) const { return state.index; }
+
+  TCH_XPU_OPS_INLINE T neutral() const { return up(lowest<T>()); }
+  template <class V> TCH_XPU_OPS_INLINE auto beats(V later, V earlier) const {
+    return earlier == earlier && !(up(later) <= up(earlier));
+  }
 };
 
 /// Chan's pairwise update. The mean is kept as an offset from one of the elements, so that a spread

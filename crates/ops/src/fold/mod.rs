@@ -12,7 +12,7 @@ use crate::operand::kinds::is_float;
 use crate::operand::strided::Strided;
 use crate::plan::shared::{FoldPlan, FoldTraits, Stepping, Walk};
 use crate::plan::{Code, Target};
-use cut::Cut;
+use cut::{Axis, Cut};
 
 /// What a pass reads or writes.
 pub(crate) struct Buffer {
@@ -95,8 +95,19 @@ impl Passes<'_> {
             source.precision.is_none() && source.kind.is_some_and(|k| floats || !is_float(k));
         let is_like = |kind: Kind| is_float(kind) == floats && kind != Kind::Bool;
         let writes = target.is_none_or(|target| target.kind.is_some_and(is_like));
-        if reads && writes {
+        if reads && writes && !(self.traits.picks && target.is_some()) {
             self.traits.lanes.into()
+        } else {
+            0
+        }
+    }
+
+    /// The same for a reduction's pass along `line`.
+    pub fn lanes_along(&self, source: &Buffer, line: &Axis) -> i64 {
+        let lanes = self.lanes(source, None);
+        let is_tiled = line.source == 1 && line.size >= 4 * lanes;
+        if is_tiled || !self.traits.picks {
+            lanes
         } else {
             0
         }
@@ -109,7 +120,7 @@ impl Passes<'_> {
         } else {
             Kind::Int64
         };
-        let kind = (cut.stepping != Stepping::Element).then_some(kind);
+        let kind = (cut.stepping != Stepping::Element && !self.traits.picks).then_some(kind);
         let each = kind.map_or(self.traits.state_bytes.into(), |k| {
             k.elt_size_in_bytes() as i64
         });

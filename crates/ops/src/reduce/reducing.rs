@@ -74,7 +74,7 @@ impl<'a> Reducing<'a> {
         let (mut source, mut axes) = (Buffer::of(x, kind), self.axes());
         loop {
             let (line, others) = next_line(axes);
-            let cut = Cut::new(line, &others, passes.lanes(&source, None), false);
+            let cut = Cut::new(line, &others, passes.lanes_along(&source, &line), false);
             let is_done = |axis: &Axis| !axis.folded || axis.size == 1;
             if cut.stepping == Stepping::Element && cut.partials.iter().all(is_done) {
                 passes.finish(&cut, &source, None, &Buffer::of(&out, kind))?;

@@ -402,3 +402,42 @@ fn more_dims_than_a_kernel_takes() {
         "scatter",
     );
 }
+
+/// Contiguous rows from 1024 elements on take ESIMD kernels, whose last tile may be short.
+#[test]
+fn long_rows_of_every_kind() {
+    let xpu = tch_xpu_testing::xpu();
+    let on = |x: &Tensor| tch_xpu::XpuTensor::to_xpu(x, &xpu).unwrap();
+    let kinds = [Kind::Float, Kind::Half, Kind::Int, Kind::Int64, Kind::Uint8];
+    for (kind, index_kind) in kinds.into_iter().zip([Kind::Int64, Kind::Int].repeat(3)) {
+        for columns in [67, 1104, 2049] {
+            let below = |end, sizes: &[i64], kind| Tensor::randint(end, sizes, (kind, Device::Cpu));
+            // Sums of these are exact in every kind.
+            let whole = below(8, &[2, 20, columns + 16], kind);
+            let [x, ours] = [&whole, &on(&whole)].map(|it| it.narrow(2, 16, columns));
+            let (list, source) = (
+                below(20, &[30], index_kind),
+                below(8, &[2, 30, columns], kind),
+            );
+            let each = below(columns, &[2, 19, columns + 3], index_kind);
+            let what = (kind, columns);
+            assert_same(
+                ops::index_select(&ours, 1, &on(&list)),
+                x.f_index_select(1, &list),
+                what,
+            );
+            let sums = ops::index_add(&ours, 1, &on(&list), &on(&source));
+            assert_same(sums, x.f_index_add(1, &list, &source), what);
+            let picked = x.f_gather(2, &each.to_kind(Kind::Int64), false);
+            assert_same(ops::gather(&ours, 2, &on(&each), false), picked, what);
+            for wrong in [columns, -1] {
+                let _ = each.view(-1).get(-1).fill_(wrong);
+                let refused = ops::gather(&ours, 2, &on(&each), false).unwrap_err();
+                assert!(
+                    refused.to_string().contains(&format!("found {wrong}")),
+                    "{refused}"
+                );
+            }
+        }
+    }
+}

@@ -331,3 +331,24 @@ fn more_dims_than_a_kernel_takes() {
         "argmax",
     );
 }
+
+#[test]
+fn long_rows_give_their_first_extreme() {
+    let xpu = tch_xpu_testing::xpu();
+    for kind in [Kind::Float, Kind::BFloat16, Kind::Int64, Kind::Uint8] {
+        for columns in [128, 1000, 9001] {
+            let x = Tensor::randint(50, [9, columns], (kind, Device::Cpu));
+            let _ = x.get(0).fill_(3);
+            if x.is_floating_point() {
+                let _ = x.get(1).fill_(f64::NEG_INFINITY);
+                let _ = x.get(2).slice(0, 70, None, 19).fill_(f64::NAN);
+            }
+            let ours = tch_xpu::XpuTensor::to_xpu(&x, &xpu).unwrap();
+            for dim in [Some(1), None] {
+                let what = (kind, columns, dim);
+                assert_same(ops::argmax(&ours, dim, false), x.f_argmax(dim, false), what);
+                assert_same(ops::argmin(&ours, dim, false), x.f_argmin(dim, false), what);
+            }
+        }
+    }
+}

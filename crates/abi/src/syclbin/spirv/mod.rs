@@ -81,7 +81,7 @@ pub struct Interface {
 }
 
 /// The header, and then each instruction.
-fn split(words: &[u32]) -> Result<Vec<&[u32]>, SyclbinError> {
+pub fn split(words: &[u32]) -> Result<Vec<&[u32]>, SyclbinError> {
     let header = words.split_at_checked(HEADER_WORDS);
     let (header, mut rest) = (header.filter(|(header, _)| header[0] == MAGIC))
         .ok_or_else(|| damaged("a module is no SPIR-V"))?;
@@ -96,14 +96,16 @@ fn split(words: &[u32]) -> Result<Vec<&[u32]>, SyclbinError> {
     Ok(parts)
 }
 
-fn words(bytes: &[u8]) -> Result<Vec<u32>, SyclbinError> {
+/// The words of a module.
+pub fn words(bytes: &[u8]) -> Result<Vec<u32>, SyclbinError> {
     match bytes.as_chunks() {
         (words, []) => Ok(words.iter().copied().map(u32::from_le_bytes).collect()),
         _ => Err(damaged("some SPIR-V ends within a word")),
     }
 }
 
-fn text(words: &[u32]) -> String {
+/// The string that these words begin with.
+pub fn text(words: &[u32]) -> String {
     let bytes = words.iter().flat_map(|word| word.to_le_bytes());
     let bytes: Vec<_> = bytes.take_while(|&byte| byte != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()

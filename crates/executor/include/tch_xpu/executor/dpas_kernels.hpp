@@ -6,6 +6,9 @@
 
 namespace tch_xpu::executor {
 
+/// Whether the runtime uses AVX-512. It is set before the first kernel runs.
+extern __attribute__((visibility("hidden"))) bool has_avx512;
+
 /// The format of a matrix's elements.
 enum class Format : uint8_t { f32, f16, bf16, tf32 };
 

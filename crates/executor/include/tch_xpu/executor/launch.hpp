@@ -41,11 +41,21 @@ struct Launch {
   std::vector<Binding> bindings;
   std::shared_ptr<Session> session;
   std::shared_ptr<Call> call;
+  uint64_t id;
+  /// Whether the dispatcher's caller can stop it.
+  bool is_stoppable = false;
+  /// The function for a whole work-group, if the kernel runs in lockstep, and its own SLM.
+  void* lockstep = nullptr;
+  uint32_t lockstep_slm = 0;
 };
 
 /// Completes the grid and attaches the calling thread's call and session. Throws if it cannot run
-/// here.
-TCH_XPU_RUNTIME void prepare(Launch& launch);
+/// here. Returns whether it is to run at once, since it has nothing to wait for.
+TCH_XPU_RUNTIME bool prepare(Launch& launch);
+/// The `sycl::queue` whose kernels may run at once in this thread, or null.
+TCH_XPU_RUNTIME const void* direct_queue();
+/// Says whether the command group that this thread is making is for that queue, and it is idle.
+TCH_XPU_RUNTIME void note_submission(bool is_direct);
 /// Runs the kernel to its end on all cores. Throws if it failed.
 TCH_XPU_RUNTIME void run(const Launch& launch);
 

@@ -31,6 +31,12 @@ inline constexpr uint32_t max_slm_bytes = 128 << 10;
 /// SLM offsets wrap here, so that a stray one cannot reach other memory.
 inline constexpr uint32_t slm_window = 1 << 20;
 
+/// The most bytes that a kernel in lockstep may capture.
+inline constexpr size_t max_lockstep_captures = 1024;
+/// An address without memory, to which such a kernel writes instead of dividing by zero. A division
+/// that overflows takes the next `int`.
+inline constexpr uintptr_t division_trap = -uintptr_t{64};
+
 /// The index space of a launch. Dimension 0 varies fastest: the reverse of SYCL's order.
 struct Grid {
   int dimensions = 1;
@@ -129,6 +135,8 @@ TCH_XPU_RUNTIME void share_with_pair(void* both, const void* own, uint32_t bytes
 /// The SLM of a variable with work-group scope, whose address is `key`.
 TCH_XPU_RUNTIME void* group_variable(const void* key, size_t bytes, size_t alignment);
 TCH_XPU_RUNTIME uint64_t clock_ticks();
+/// Sends the further kernels of this thread's dispatcher through its queue.
+TCH_XPU_RUNTIME void stop_direct_launches();
 
 // Checked mode performs these accesses itself, so that it can leave out a faulty one.
 TCH_XPU_RUNTIME void checked_load(void* to, const void* address, size_t bytes, size_t alignment);

@@ -1,7 +1,7 @@
 // Takes the place of SYCL's kernel launch in `sycl::handler` and `sycl::queue`.
 //
-// The device pass compiles each kernel into a native function; the host pass submits a host task
-// that runs it. The SYCL runtime sees no kernel, so it keeps the queue's order and nothing else.
+// The device pass compiles each kernel into a native function; the host pass runs it, at once or
+// in a host task. The SYCL runtime sees no kernel, so it keeps the queue's order and nothing else.
 #pragma once
 
 #include <sycl/accessor.hpp>
@@ -12,8 +12,21 @@
 #else
 #include <tch_xpu/executor/host_task.hpp>
 #endif
+#ifdef __SPIR__
+#include <tch_xpu/executor/lockstep.hpp>
+#endif
 
 namespace tch_xpu::executor {
+
+/// What the build knows of the source. `source.hpp` defines it, so that these headers can be
+/// precompiled for all sources.
+template <class> struct Source;
+
+#ifdef __SYCL_DEVICE_ONLY__
+struct Submission {
+  template <class Queue> explicit Submission(const Queue&) {}
+};
+#endif
 
 /// Names a kernel alike in both passes, and apart from those of the library's other sources.
 template <class Name> constexpr uint64_t kernel_id() {
@@ -23,7 +36,7 @@ template <class Name> constexpr uint64_t kernel_id() {
   // In `parallel_for<class Name>`, the integration header makes `Name` another type.
   const char* name = sycl::detail::KernelInfo<Name>::getName();
 #endif
-  uint64_t hash = TCH_XPU_SOURCE_INDEX;
+  uint64_t hash = Source<Name>::index;
   for (const char* c = name; *c; c++)
     hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001b3 + 1;
   return hash >> 1;
@@ -41,6 +54,9 @@ void submit([[maybe_unused]] Handler& handler, [[maybe_unused]] const Functor& f
 #if defined(__SPIR__)
   // The build reads the kernel's attributes from SPIR-V, if it needs them.
   describe<Entry<id>, Element>(functor);
+  if constexpr (Source<Name>::is_plain(id) && sizeof...(Ranges) == 1)
+    if constexpr ((requires(Ranges grid) { grid.get_local_range(); } && ...))
+      lockstep<id, Element, Functor>();
 #elif defined(__SYCL_DEVICE_ONLY__)
   sycl::detail::CheckDeviceCopyable<Functor>();
   // The sanitizer pass crashes on a SYCL kernel for x86, and one description serves both images.

@@ -16,6 +16,9 @@
 //   template <class V> V lanes(V a, V b) const;          // V is an esimd::simd of Value
 //
 // `lanes` must be commutative, and give one element that can stand for both. Indices are then lost.
+// A reduction that only picks one element keeps them, if in place of `lanes` it has:
+//
+//   template <class V> auto beats(V later, V earlier) const;   // a mask; false for `neutral()`
 #pragma once
 
 #include <tch_xpu/ops/ragged.hpp>
@@ -49,6 +52,8 @@ struct FoldTraits {
   /// The lanes of a tile, or 0 if it takes none.
   uint32_t lanes;
   bool is_float;
+  /// It takes tiles only along a line, and they give states.
+  bool picks;
 };
 
 /// What a work-item takes at each step along its line.
@@ -95,6 +100,12 @@ template <class F>
 concept HasLanes = requires(const F& fold, esimd::simd<typename F::Value, 16> tile) {
   fold.neutral();
   fold.lanes(tile, tile);
+};
+
+template <class F>
+concept Picks = requires(const F& fold, esimd::simd<typename F::Value, 16> tile) {
+  fold.neutral();
+  fold.beats(tile, tile);
 };
 
 namespace detail {
@@ -245,6 +256,30 @@ template <int N, class F> void fold_tiles(sycl::queue& queue, const Runs& pass, 
   });
 }
 
+/// Each lane keeps its best element and that one's step, and only those become states.
+template <int N, class F> void pick_tiles(sycl::queue& queue, const Runs& pass, const F& fold) {
+  using T = typename F::Value;
+  for_each_tiled_run(queue, pass, [=](const Runs& runs, const Start& start) SYCL_ESIMD_FUNCTION {
+    esimd::simd<T, N> best = runs.read_tile<N>(fold, start, 0);
+    esimd::simd<uint32_t, N> steps = 0;
+#pragma unroll 1
+    for (uint32_t step = 1; step < start.steps; step++) {
+      const auto next = runs.read_tile<N>(fold, start, step);
+      const auto wins = fold.beats(next, best);
+      best.merge(next, wins);
+      steps.merge(step, wins);
+    }
+    auto total = fold.identity();
+#pragma unroll 1
+    for (uint32_t lane = 0, width = runs.width<N>(start, 0); lane < width; lane++) {
+      const uint32_t position = uint32_t(steps[lane]) * N + lane;
+      const int64_t index = start.index + position * (runs.index_step / N);
+      total = fold.combine(total, fold.lift(best[lane], index));
+    }
+    static_cast<StateOf<F>*>(runs.target)[start.partial] = total;
+  });
+}
+
 /// Answers a plan that asks for the traits, or submits its fold. Tiles have N lanes.
 template <int N, class F>
 Status fold_pass(sycl::queue& queue, const FoldPlan& plan, FoldTraits& traits, const Runs& runs,
@@ -253,9 +288,15 @@ Status fold_pass(sycl::queue& queue, const FoldPlan& plan, FoldTraits& traits, c
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
   static_assert(alignof(StateOf<F>) <= 64);
   if (plan.asks)
-    traits = {sizeof(StateOf<F>), HasLanes<F> ? N : 0, std::is_same_v<T, float>};
+    traits = {sizeof(StateOf<F>),
+              Picks<F>      ? N / 2
+              : HasLanes<F> ? N
+                            : 0,
+              std::is_same_v<T, float>, Picks<F>};
   else if (plan.stepping == Stepping::element)
     fold_elements(queue, plan, runs, fold);
+  else if constexpr (Picks<F>)
+    pick_tiles<N / 2>(queue, runs, fold);
   else if constexpr (HasLanes<F>)
     fold_tiles<N>(queue, runs, fold);
   return ok;

@@ -11,7 +11,8 @@
 //
 // Rust runs it with `Custom::scatter` or `Custom::index_reduce`. Each line of indices is sorted
 // first, so a place takes its elements in their order, with no atomics: the functor need not be
-// associative, and the result is the same every time.
+// associative, and the result is the same every time. One that declares `static constexpr bool
+// tiled = true` must also take `esimd::simd<T, N>`, and gets those where slices are contiguous.
 #pragma once
 
 #include <tch_xpu/ops/strips.hpp>
@@ -49,6 +50,10 @@ struct IndexingCall {
     static_assert(std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
     if (std::is_same_v<T, int64_t> && is_float())
       return fail("wanted integers or bools, found floats");
+    if constexpr (requires { requires Functor::tiled; })
+      if (has_stretches(plan.walk, {1, 1, 0, 0}) && plan.kind != Kind::boolean &&
+          std::is_same_v<T, float> == is_float())
+        return combine_tiles<T>(functor), ok;
     const auto body = [=, source = source, target = target,
                        pairs = static_cast<const uint64_t*>(indices), size = plan.size,
                        target_stride = plan.target_stride, source_stride = plan.source_stride,
@@ -66,6 +71,33 @@ struct IndexingCall {
     };
     for_each_element<4>(queue, plan.walk, body);
     return ok;
+  }
+
+private:
+  template <class T, class Functor> void combine_tiles(const Functor& functor) const {
+    constexpr uint32_t lanes = 256 / sizeof(T);
+    const auto body = [=, source = source, target = target,
+                       pairs = static_cast<const uint64_t*>(indices), size = plan.size,
+                       target_stride = plan.target_stride, source_stride = plan.source_stride,
+                       length = plan.sorted_length,
+                       kind = plan.kind](const auto& at, uint32_t count) SYCL_ESIMD_FUNCTION {
+      const uint64_t* const own = pairs + at[2];
+      const int64_t place = *own >> 32;
+      if (place >= size || (at[3] != 0 && int64_t(own[-1] >> 32) == place))
+        return;
+#pragma unroll 1
+      for (uint32_t done = 0; done < count; done += lanes) {
+        const auto tile = [&](const void* data, int64_t first) {
+          return load_some<T, lanes>(data, kind, first + done, count - done, 0);
+        };
+        const int64_t to = at[0] + place * target_stride;
+        esimd::simd<T, lanes> value = tile(target, to);
+        for (int64_t k = 0; k < length - at[3] && int64_t(own[k] >> 32) == place; k++)
+          value = functor(value, tile(source, at[1] + uint32_t(own[k]) * source_stride));
+        store_some(target, kind, to + done, count - done, value);
+      }
+    };
+    for_each_stretch<4, 16 * lanes>(queue, plan.walk, body);
   }
 };
 

@@ -1,7 +1,10 @@
 // Visits a walk's elements a few at a time, for kernels that do little else than find them.
 #pragma once
 
+#include <tch_xpu/ops/ragged.hpp>
 #include <tch_xpu/ops/walk.hpp>
+
+#include <algorithm>
 
 namespace tch_xpu::ops {
 
@@ -35,6 +38,41 @@ void for_each_element(sycl::queue& queue, const Walk<M>& walk, const Body& body)
         at[k] += by[k];
     }
   });
+}
+
+/// Whether the walk is worth `for_each_stretch`, and its operands have these innermost strides.
+template <int M> bool has_stretches(const Walk<M>& walk, std::initializer_list<int64_t> strides) {
+  int k = 0;
+  return walk.rank <= 3 && walk.count >= 1024 && walk.sizes[0] >= 32 &&
+         std::ranges::all_of(strides, [&](int64_t by) { return walk.strides[k++][0] == by; });
+}
+
+/// Submits an ESIMD kernel that calls `body(offsets, count)` for each stretch of at most `Most`
+/// elements along the innermost dim, with the offsets of its first.
+template <int N, uint32_t Most, int M, class Body>
+void for_each_stretch(sycl::queue& queue, const Walk<M>& walk, const Body& body) {
+  // The GPU's compiler would copy an Indexer's arrays byte by byte.
+  struct Operand {
+    int64_t origin, inner, middle, outer;
+  };
+  const uint32_t row = walk.sizes[0];
+  const Divisor per_row((row + Most - 1) / Most), per_plane(walk.sizes[1]);
+  const uint32_t count = walk.count / row * per_row.value;
+  const auto submit = [&](auto... of) {
+    queue.parallel_for(padded_range(count, 16), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
+      const auto own = static_cast<uint32_t>(item.get_global_id(0));
+      const uint32_t rows = per_row.quotient(own), planes = per_plane.quotient(rows);
+      const uint32_t first = (own - rows * per_row.value) * Most;
+      const uint32_t middle = rows - planes * per_plane.value;
+      const int64_t at[] = {of.origin + first * of.inner + middle * of.middle +
+                            planes * of.outer...};
+      if (own < count) [[clang::always_inline]]
+        body(at, std::min(row - first, uint32_t{Most}));
+    });
+  };
+  [&]<size_t... K>(std::index_sequence<K...>) {
+    submit(Operand{walk.origins[K], walk.strides[K][0], walk.strides[K][1], walk.strides[K][2]}...);
+  }(std::make_index_sequence<N>());
 }
 
 } // namespace tch_xpu::ops

@@ -23,7 +23,7 @@ template <class T> constexpr Format accumulator_format(Format operands) {
 
 template <Operand B, Operand A, int Rows, class T, class C, int N>
 TCH_XPU_INLINE Vector<T, N> dpas(const void* c, const void* b, const void* a) {
-  alignas(32) T result[N];
+  alignas(64) T result[N];
   if constexpr (B == Operand::fp16 || B == Operand::bf16 || B == Operand::tf32) {
     constexpr Format format = B == Operand::fp16   ? Format::f16
                               : B == Operand::bf16 ? Format::bf16

@@ -22,9 +22,14 @@ public:
   /// What the call runs before its first kernel. It comes with `will_tell`.
   static inline thread_local void (*listener)() = nullptr;
 
+  /// The call's queue, which comes with `begins`, until a kernel of the call has to wait in it.
+  static inline thread_local const void* direct_queue = nullptr;
+  static inline thread_local bool is_direct = false;
+
   /// Returns whether kernels are still to run.
-  static bool step(Step step) {
+  static bool step(Step step, const void* queue) {
     is_followed = step == begins;
+    direct_queue = is_followed && !checked ? queue : nullptr;
     if (!is_followed)
       listener = nullptr;
     const std::shared_ptr<Call> call = step == queue_is_idle ? std::exchange(open, nullptr) : open;
@@ -42,12 +47,11 @@ public:
     return is_busy && (checked || step == queue_is_idle);
   }
 
-  /// Counts a kernel of this thread's call, if that is followed.
+  /// Counts a queued kernel of this thread's call, if that is followed.
   static std::shared_ptr<Call> add_kernel() {
     if (!is_followed)
       return nullptr;
-    if (listener)
-      std::exchange(listener, nullptr)();
+    direct_queue = nullptr;
     if (!open)
       open = std::make_shared<Call>();
     const std::lock_guard lock(open->mutex);

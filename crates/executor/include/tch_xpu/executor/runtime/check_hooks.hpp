@@ -22,10 +22,21 @@ __attribute__((noinline)) void judge(const char* address, size_t bytes, Access a
 
 /// An access through a pointer, which the kernel makes itself once this returns.
 TCH_XPU_INLINE void announce(const char* address, size_t bytes, Access access) {
+  if (const Trial* trial = Trial::current)
+    return access == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
   Session& session = checker();
   if (!session.passes_at_once(address, bytes, access == Access::write) &&
       !session.reports.scheduler->is_private(address))
     judge(address, bytes, access);
+}
+
+/// Does an intrinsic's access in a trial.
+void try_move(void* to, const void* from, size_t bytes, size_t alignment, Access access) {
+  const char* address = static_cast<const char*>(access == Access::write ? to : from);
+  if (reinterpret_cast<uintptr_t>(address) & (alignment - 1))
+    Trial::give_up();
+  announce(address, bytes, access);
+  std::memmove(to, from, bytes);
 }
 
 /// Does a lane's access of one `T`, if that is plainly right.
@@ -71,11 +82,15 @@ __attribute__((noinline)) void judge_store(void* address, const void* from, size
 } // namespace
 
 void checked_load(void* to, const void* address, size_t bytes, size_t alignment) {
+  if (Trial::current)
+    return try_move(to, address, bytes, alignment, Access::read);
   if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(to, address, bytes, alignment, false))
     judge_load(to, address, bytes, alignment);
 }
 
 void checked_store(void* address, const void* from, size_t bytes, size_t alignment) {
+  if (Trial::current)
+    return try_move(address, from, bytes, alignment, Access::write);
   if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(address, from, bytes, alignment, true))
     judge_store(address, from, bytes, alignment);
 }
@@ -135,7 +150,10 @@ void checked_undefined(const char* what) {
                            "%s, for which a GPU and the executor give different results", what);
 }
 
-void checked_item(size_t linear) { checker().begin_tick(linear); }
+void checked_item(size_t linear) {
+  if (!Trial::current)
+    checker().begin_tick(linear);
+}
 
 void note_allocation(const void* start, size_t bytes) { Allocations::instance().add(start, bytes); }
 void note_release(const void* start) { Allocations::instance().remove(start); }

@@ -3,6 +3,7 @@
 
 #include <tch_xpu/executor/runtime/global_memory.hpp>
 #include <tch_xpu/executor/runtime/local_memory.hpp>
+#include <tch_xpu/executor/runtime/trial.hpp>
 
 namespace tch_xpu::executor {
 
@@ -24,12 +25,18 @@ public:
   static std::shared_ptr<Session> of_thread() { return open ? open : std::make_shared<Session>(); }
 
   /// Returns why the kernel failed, unless that is a fault for `finish` to report.
-  std::string run(Scheduler& on, const Launch& launch, size_t groups) {
+  /// `on_all_threads` is for a `Trial`.
+  template <class Run>
+  std::string run(Scheduler& on, const Launch& launch, size_t groups, const Run& on_all_threads) {
     const std::lock_guard lock(mutex);
     if (stopped)
       return {};
     if (!global.begin_kernel(on, launch, groups))
       return "checked mode follows at most 2^32 work-groups";
+    if (reports.described && Trial::passes(global, on_all_threads)) {
+      global.begin_tick(groups - 1);
+      return {};
+    }
     current = this;
     reports.scheduler = &on;
     on.run_groups(0, groups);
@@ -101,6 +108,11 @@ private:
   bool stopped = false;
 };
 
-inline Session& checker() { return *Session::current; }
+/// A trial cannot use it, since it follows one thread.
+inline Session& checker() {
+  if (Trial::current)
+    Trial::give_up();
+  return *Session::current;
+}
 
 } // namespace tch_xpu::executor

@@ -1,9 +1,11 @@
-// The matrix products behind `dpas`, in AVX2.
+// The matrix products behind `dpas`, in AVX2 and in AVX-512, which give the same bits.
 
 #include <tch_xpu/executor/dpas_kernels.hpp>
 
+#include <algorithm>
 #include <cstring>
 #include <immintrin.h>
+#include <utility>
 
 namespace tch_xpu::executor {
 namespace {
@@ -12,99 +14,113 @@ TCH_XPU_INLINE __m256i load_bits(const void* from) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
 }
 
-/// Elements `8 * index` to `8 * index + 7`, as floats.
-TCH_XPU_INLINE __m256 load_reals(const void* from, Format format, int index) {
-  const auto narrow = [&] { return _mm_loadu_si128(static_cast<const __m128i*>(from) + index); };
-  const auto wide = [&] { return load_bits(static_cast<const __m256i*>(from) + index); };
-  switch (format) {
-  case Format::f16:
-    return _mm256_cvtph_ps(narrow());
-  case Format::bf16:
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow()), 16));
-  case Format::tf32:
-    return _mm256_castsi256_ps(_mm256_and_si256(wide(), _mm256_set1_epi32(~0x1fff)));
-  case Format::f32:
-    return _mm256_castsi256_ps(wide());
-  }
-}
+template <class T, int N> using Lanes __attribute__((ext_vector_type(N), aligned(2))) = T;
 
-TCH_XPU_INLINE void store_reals(void* to, Format format, int index, __m256 v) {
-  __m128i narrow;
-  if (format == Format::f16) {
-    narrow = _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
-  } else if (format == Format::bf16) {
-    // To nearest even. A NaN from these operands has no low bits to carry out of it.
-    const auto u = (__v8su)v;
-    const auto top = (__m256i)((u + 0x7fff + (u >> 16 & 1)) >> 16);
-    narrow = _mm_packus_epi32(_mm256_castsi256_si128(top), _mm256_extracti128_si256(top, 1));
-  } else {
-    return _mm256_storeu_ps(static_cast<float*>(to) + 8 * index, v);
-  }
-  _mm_storeu_si128(static_cast<__m128i*>(to) + index, narrow);
-}
-
-/// Eight columns of two rows of `b`, which VNNI order interleaves.
-template <Format F> TCH_XPU_INLINE void unpack_pair(__m256i pairs, __m256& even, __m256& odd) {
-  if constexpr (F == Format::bf16) {
-    even = _mm256_castsi256_ps(_mm256_slli_epi32(pairs, 16));
-    odd = _mm256_castsi256_ps(_mm256_and_si256(pairs, _mm256_set1_epi32(~0xffff)));
-  } else {
-    const __m256i order = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
-    const __m256i sorted = _mm256_permute4x64_epi64(_mm256_shuffle_epi8(pairs, order), 0xd8);
-    even = _mm256_cvtph_ps(_mm256_castsi256_si128(sorted));
-    odd = _mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1));
-  }
-}
-
-/// Eight columns of `Rows` rows, whose sums stay in registers.
-template <Format F, int Columns, int Rows>
-TCH_XPU_INLINE void strip(void* result, Format result_format, const void* c, Format c_format,
-                          const void* b, const float* a, int part) {
-  constexpr int depth = F == Format::tf32 ? 8 : 16, parts = Columns / 8;
-  __m256 sums[Rows] = {};
-  if (c && c_format == Format::f32)
-    for (int m = 0; m < Rows; m++)
-      sums[m] = load_reals(c, Format::f32, m * parts + part);
-  else if (c)
-    for (int m = 0; m < Rows; m++)
-      sums[m] = load_reals(c, F, m * parts + part);
-  const auto add = [&](int k, __m256 row) __attribute__((always_inline)) {
-    for (int m = 0; m < Rows; m++)
-      sums[m] = _mm256_fmadd_ps(_mm256_broadcast_ss(a + m * depth + k), row, sums[m]);
-  };
-#pragma unroll
-  for (int step = 0; step < 8; step++) {
-    if constexpr (F == Format::tf32) {
-      add(step, load_reals(b, F, step * parts + part));
-    } else {
-      __m256 even, odd;
-      unpack_pair<F>(load_bits(static_cast<const __m256i*>(b) + step * parts + part), even, odd);
-      add(2 * step, even);
-      add(2 * step + 1, odd);
-    }
-  }
-  if (result_format == Format::f32)
-    for (int m = 0; m < Rows; m++)
-      store_reals(result, Format::f32, m * parts + part, sums[m]);
+/// Elements `W * index` to `W * index + W - 1`, as floats. Vectors go by reference, since the
+/// instructions decide how one is passed.
+template <int W>
+TCH_XPU_INLINE void load_reals(Lanes<float, W>& to, const void* from, Format format, int index) {
+  using Bits = Lanes<uint32_t, W>;
+  using Reals = Lanes<float, W>;
+  if (format == Format::f16)
+    to = __builtin_convertvector(static_cast<const Lanes<_Float16, W>*>(from)[index], Reals);
+  else if (format == Format::bf16)
+    to = (Reals)(__builtin_convertvector(static_cast<const Lanes<uint16_t, W>*>(from)[index], Bits)
+                 << 16);
   else
-    for (int m = 0; m < Rows; m++)
-      store_reals(result, F, m * parts + part, sums[m]);
+    to = (Reals)(static_cast<const Bits*>(from)[index] & (format == Format::tf32 ? ~0x1fffu : ~0u));
 }
 
-template <Format F, int Columns, int Rows>
-void product(void* result, Format result_format, const void* c, Format c_format, const void* b,
-             const void* a) {
-  constexpr int depth = F == Format::tf32 ? 8 : 16;
-  alignas(32) float wide[Rows * depth];
-  for (int i = 0; i < Rows * depth / 8; i++)
-    _mm256_store_ps(wide + 8 * i, load_reals(a, F, i));
+template <int W>
+TCH_XPU_INLINE void store_reals(void* to, Format format, int index, const Lanes<float, W>& v) {
+  const auto u = (Lanes<uint32_t, W>)v;
+  if (format == Format::f16)
+    static_cast<Lanes<_Float16, W>*>(to)[index] = __builtin_convertvector(v, Lanes<_Float16, W>);
+  else if (format == Format::bf16)
+    // To nearest even. A NaN from these operands has no low bits to carry out of it.
+    static_cast<Lanes<uint16_t, W>*>(to)[index] =
+        __builtin_convertvector((u + 0x7fff + (u >> 16 & 1)) >> 16, Lanes<uint16_t, W>);
+  else
+    static_cast<Lanes<float, W>*>(to)[index] = v;
+}
+
+/// `W` columns of two rows of `b`, which VNNI order interleaves.
+template <Format F, int W, size_t... I>
+TCH_XPU_INLINE void unpack_pair(Lanes<float, W> (&rows)[2], const void* b, int index,
+                                std::index_sequence<I...>) {
+  using Reals = Lanes<float, W>;
+  const auto pairs = static_cast<const Lanes<uint32_t, W>*>(b)[index];
+  if constexpr (F == Format::bf16) {
+    rows[0] = (Reals)(pairs << 16);
+    rows[1] = (Reals)(pairs & ~0xffffu);
+  } else {
+    const auto halves = (Lanes<_Float16, 2 * W>)pairs;
+    rows[0] = __builtin_convertvector(__builtin_shufflevector(halves, halves, 2 * I...), Reals);
+    rows[1] =
+        __builtin_convertvector(__builtin_shufflevector(halves, halves, 2 * I + 1 ...), Reals);
+  }
+}
+
+/// It takes `W` columns of all rows at a time, whose sums stay in registers.
+template <Format F, int Columns, int Rows, int W>
+TCH_XPU_INLINE void product(void* result, Format result_format, const void* c, Format c_format,
+                            const void* b, const void* a) {
+  using Reals = Lanes<float, W>;
+  constexpr int depth = F == Format::tf32 ? 8 : 16, parts = Columns / W, piece = std::min(W, depth);
+  alignas(64) float wide[Rows * depth];
+  for (int i = 0; i < Rows * depth / piece; i++)
+    load_reals<piece>(reinterpret_cast<Lanes<float, piece>*>(wide)[i], a, F, i);
 #pragma nounroll
-  for (int part = 0; part < Columns / 8; part++) {
+  for (int part = 0; part < parts; part++) {
     // Broadcasts from memory are free, and the shuffles that the optimizer prefers are not.
     asm("" : "+m"(wide));
-    strip<F, Columns, Rows>(result, result_format, c, c_format, b, wide, part);
+    Reals sums[Rows] = {};
+    if (c && c_format == Format::f32)
+      for (int m = 0; m < Rows; m++)
+        load_reals<W>(sums[m], c, Format::f32, m * parts + part);
+    else if (c)
+      for (int m = 0; m < Rows; m++)
+        load_reals<W>(sums[m], c, F, m * parts + part);
+#pragma unroll
+    for (int step = 0; step < 8; step++) {
+      Reals rows[2];
+      if constexpr (F == Format::tf32)
+        load_reals<W>(rows[0], b, F, step * parts + part);
+      else
+        unpack_pair<F, W>(rows, b, step * parts + part, std::make_index_sequence<W>());
+#pragma unroll
+      for (int k = 0; k < depth / 8; k++)
+#pragma unroll
+        for (int m = 0; m < Rows; m++)
+          sums[m] = __builtin_elementwise_fma((Reals)wide[m * depth + step * depth / 8 + k],
+                                              rows[k], sums[m]);
+    }
+    if (result_format == Format::f32)
+      for (int m = 0; m < Rows; m++)
+        store_reals<W>(result, Format::f32, m * parts + part, sums[m]);
+    else
+      for (int m = 0; m < Rows; m++)
+        store_reals<W>(result, F, m * parts + part, sums[m]);
   }
+}
+
+template <Format F, int Columns, int Rows>
+void in_avx2(void* result, Format result_format, const void* c, Format c_format, const void* b,
+             const void* a) {
+  product<F, Columns, Rows, 8>(result, result_format, c, c_format, b, a);
+}
+
+template <Format F, int Columns, int Rows>
+__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512))) void
+in_avx512(void* result, Format result_format, const void* c, Format c_format, const void* b,
+          const void* a) {
+  product<F, Columns, Rows, Columns>(result, result_format, c, c_format, b, a);
+}
+
+template <Format F, int Columns, size_t... R> auto choose(int rows, std::index_sequence<R...>) {
+  static constexpr decltype(&in_avx2<F, Columns, 1>) all[][sizeof...(R)] = {
+      {in_avx2<F, Columns, R + 1>...}, {in_avx512<F, Columns, R + 1>...}};
+  return all[has_avx512][rows - 1];
 }
 
 int field(uint32_t word, int shift, Precision precision) {
@@ -118,11 +134,7 @@ int field(uint32_t word, int shift, Precision precision) {
 template <Format F, int Columns>
 void real_dpas(void* result, Format result_format, const void* c, Format c_format, const void* b,
                const void* a, int rows) {
-  static constexpr decltype(&product<F, Columns, 1>) by_rows[] = {
-      product<F, Columns, 1>, product<F, Columns, 2>, product<F, Columns, 3>,
-      product<F, Columns, 4>, product<F, Columns, 5>, product<F, Columns, 6>,
-      product<F, Columns, 7>, product<F, Columns, 8>};
-  by_rows[rows - 1](result, result_format, c, c_format, b, a);
+  choose<F, Columns>(rows, std::make_index_sequence<8>())(result, result_format, c, c_format, b, a);
 }
 
 #define TCH_XPU_INSTANTIATE(format, columns)                                                       \

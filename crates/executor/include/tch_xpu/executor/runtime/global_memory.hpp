@@ -186,6 +186,8 @@ public:
   }
 
 private:
+  friend class Trial;
+
   /// Groups may pass data through atomics. One that has used any is taken to have waited for
   /// every earlier group that has written one.
   void note_atomic(Access access) {

@@ -24,18 +24,35 @@ struct KernelCode {
   static KernelCode own;
   static constexpr char interrupted[] = "the launch was interrupted";
 
-  bool contains(const void* address) const { return start <= address && address < end; }
+  bool contains(const void* address) const {
+    const KernelCode* others = more;
+    return (start <= address && address < end) || (others && others->contains(address));
+  }
 
   void stop() {
     is_stopped = true;
-    mprotect(start, end - start, PROT_READ);
+    protect(PROT_READ);
   }
 
   /// For the first thread that faults though its kernel is to run.
-  bool release() const { return mprotect(start, end - start, PROT_READ | PROT_EXEC) == 0; }
+  bool release() const { return protect(PROT_READ | PROT_EXEC); }
+
+  /// Takes on code that was loaded, for good.
+  void adopt(char* first, size_t bytes) {
+    auto* added = new KernelCode{first, first + bytes};
+    for (KernelCode* next = more; added->more = next, !more.compare_exchange_weak(next, added);)
+      ;
+  }
 
   char *const start, *const end;
   std::atomic<bool> is_stopped{false};
+  std::atomic<KernelCode*> more{nullptr};
+
+private:
+  bool protect(int rights) const {
+    const KernelCode* others = more;
+    return mprotect(start, end - start, rights) == 0 && (!others || others->protect(rights));
+  }
 };
 
 inline constinit KernelCode KernelCode::own{__start_tch_xpu_kernels, tch_xpu_kernels_end};

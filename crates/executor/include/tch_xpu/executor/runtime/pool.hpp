@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstdlib>
 #include <functional>
@@ -42,6 +43,7 @@ public:
     job = nullptr;
     // Holding `busy` up keeps the next job out until this one's helpers are counted home.
     busy++;
+    linger(lock, [&] { return busy == 1; });
     finished.wait(lock, [&] { return busy == 1; });
     busy--;
   }
@@ -56,11 +58,24 @@ private:
     return std::thread::hardware_concurrency();
   }
 
+  /// Stays awake for a moment, since to sleep and be woken takes longer than a small kernel.
+  template <class Done> static void linger(std::unique_lock<std::mutex>& lock, Done is_done) {
+    using Clock = std::chrono::steady_clock;
+    lock.unlock();
+    for (const auto end = Clock::now() + std::chrono::microseconds(100);
+         !is_done() && Clock::now() < end;)
+      std::this_thread::yield();
+    lock.lock();
+  }
+
   void help() {
     std::unique_lock lock(mutex);
     for (uint64_t seen = 0;;) {
-      posted.wait(lock, [&] { return job && generation != seen; });
+      linger(lock, [&] { return generation != seen; });
+      posted.wait(lock, [&] { return generation != seen; });
       seen = generation;
+      if (!job)
+        continue;
       const auto& work = *job;
       busy++;
       lock.unlock();
@@ -74,8 +89,8 @@ private:
   std::mutex mutex;
   std::condition_variable posted, finished;
   const std::function<void()>* job = nullptr;
-  uint64_t generation = 0;
-  size_t helpers = 0, busy = 0;
+  std::atomic<uint64_t> generation = 0, busy = 0;
+  size_t helpers = 0;
 };
 
 } // namespace tch_xpu::executor

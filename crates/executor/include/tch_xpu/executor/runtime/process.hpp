@@ -20,6 +20,10 @@ TCH_XPU_UNIQUE_WORD(TCH_XPU_PROCESS);
 
 namespace tch_xpu::executor {
 
+inline constexpr char division_by_zero[] = "a scalar integer division by zero";
+inline constexpr char division_overflow[] =
+    "an integer division that overflows, as INT_MIN / -1 does, or one by zero";
+
 class Process {
 public:
   /// Never destroyed: a kernel may still be running when the process exits.
@@ -105,6 +109,10 @@ private:
     const bool is_fetch = registers.gregs[REG_ERR] & 16;
     if (signal.number == SIGFPE || signal.number == SIGILL)
       scheduler.abandon_from(registers, {signal.meaning});
+    else if (reinterpret_cast<uintptr_t>(address) == division_trap)
+      scheduler.abandon_from(registers, {division_by_zero});
+    else if (reinterpret_cast<uintptr_t>(address) == division_trap + 4)
+      scheduler.abandon_from(registers, {division_overflow});
     else if (!is_fetch || !code.contains(address))
       scheduler.abandon_from(registers, {signal.meaning, address});
     else if ((scheduler.is_stoppable && code.is_stopped) || !code.release())
@@ -117,7 +125,7 @@ private:
   /// That of the image which made this object.
   void (*const handler)(int, siginfo_t*, void*) = on_signal;
   Signal signals[4] = {
-      {SIGFPE, "an integer division that overflows, as INT_MIN / -1 does, or one by zero"},
+      {SIGFPE, division_overflow},
       {SIGILL, "a trap, or code that the compiler took to be unreachable"},
       {SIGSEGV, stray},
       {SIGBUS, stray},

@@ -3,32 +3,19 @@
 
 #include <tch_xpu/executor/runtime/barriers.hpp>
 #include <tch_xpu/executor/runtime/calls.hpp>
+#include <tch_xpu/executor/runtime/lockstep.hpp>
 #include <tch_xpu/executor/runtime/process.hpp>
+#include <tch_xpu/executor/runtime/processor.hpp>
 
 #ifdef TCH_XPU_CHECKED
 #include <tch_xpu/executor/runtime/check_hooks.hpp>
 #endif
 
 #include <atomic>
-#include <cpuid.h>
 #include <stdexcept>
 
 namespace tch_xpu::executor {
 namespace {
-
-/// Kernels are compiled for x86-64-v3.
-bool processor_suffices() {
-  unsigned a, b, c, d;
-  const auto all = [](unsigned have, unsigned need) { return (have & need) == need; };
-  if (!__get_cpuid(1, &a, &b, &c, &d) ||
-      !all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE | bit_POPCNT))
-    return false;
-  // The system must save the vector registers, too.
-  asm("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-  return all(a, 6) && __get_cpuid_count(7, 0, &a, &b, &c, &d) &&
-         all(b, bit_AVX2 | bit_BMI | bit_BMI2) && __get_cpuid(0x80000001, &a, &b, &c, &d) &&
-         all(c, bit_LZCNT);
-}
 
 [[noreturn]] void refuse(const std::string& reason) {
   throw std::runtime_error("CPU executor: " + reason);
@@ -69,6 +56,7 @@ public:
       Scheduler& scheduler = bind_thread(launch);
       for (size_t begin; scheduler.failure.empty() && (begin = next.fetch_add(run)) < groups;)
         scheduler.run_groups(begin, std::min(begin + run, groups));
+      trial_writes += scheduler.trial_writes;
       if (!scheduler.failure.empty())
         stop(scheduler.failure);
     } catch (const std::bad_alloc&) {
@@ -77,6 +65,7 @@ public:
   }
 
   std::string failure;
+  std::atomic<size_t> trial_writes{0};
 
 private:
   void stop(const std::string& reason) {
@@ -95,13 +84,16 @@ private:
 
 void Scheduler::begin_group() {
   if constexpr (checked)
-    checker().begin_group();
+    if (!Trial::current)
+      checker().begin_group();
 }
 
-void prepare(Launch& launch) {
-  static const bool suffices = processor_suffices();
-  if (!suffices)
-    refuse("this processor lacks AVX2, FMA, F16C or BMI2 (x86-64-v3), which kernels are built for");
+bool has_avx512 = false;
+
+bool prepare(Launch& launch) {
+  static const std::string unfit = choose_instructions(has_avx512);
+  if (!unfit.empty())
+    refuse(unfit);
   Grid& grid = launch.grid;
   size_t group_size = 1, items = 1;
   for (int d = 0; d < 3; d++) {
@@ -120,23 +112,47 @@ void prepare(Launch& launch) {
   grid.group_size = static_cast<uint32_t>(group_size);
   if constexpr (checked)
     launch.session = Session::of_thread();
-  refuse_if_stopped(Call::is_followed);
+  else
+    choose_lockstep(launch);
+  launch.is_stoppable = Call::is_followed;
+  refuse_if_stopped(launch.is_stoppable);
+  if (Call::is_followed && Call::listener)
+    std::exchange(Call::listener, nullptr)();
+  // A buffer has dependencies of its own.
+  if (Call::is_direct && Call::direct_queue &&
+      std::ranges::all_of(launch.bindings, &Binding::local))
+    return true;
   launch.call = Call::add_kernel();
+  return false;
 }
+
+const void* direct_queue() { return Call::direct_queue; }
+
+void note_submission(bool is_direct) { Call::is_direct = is_direct; }
+
+void stop_direct_launches() { Call::direct_queue = nullptr; }
 
 void run(const Launch& launch) {
   const Call::Running running(launch.call.get());
   const size_t groups = launch.grid.groups[0] * launch.grid.groups[1] * launch.grid.groups[2];
   if (groups == 0)
     return;
-  refuse_if_stopped(launch.call != nullptr);
+  refuse_if_stopped(launch.is_stoppable);
   Process& process = Process::instance();
   process.catch_traps();
   if constexpr (checked) {
     // One thread, and groups in order: the same fault is found every time.
     const DefaultArithmetic arithmetic;
     Scheduler& scheduler = bind_thread(launch);
-    if (const auto failure = launch.session->run(scheduler, launch, groups); !failure.empty())
+    const auto on_all_threads = [&]() -> std::optional<size_t> {
+      Pool& pool = process.pool();
+      Sharing sharing(launch, groups, pool.threads());
+      pool.share([&] { sharing.work(); });
+      bind_thread(launch);
+      return sharing.failure.empty() ? std::optional(sharing.trial_writes.load()) : std::nullopt;
+    };
+    const auto failure = launch.session->run(scheduler, launch, groups, on_all_threads);
+    if (!failure.empty())
       refuse(failure);
   } else {
     Pool& pool = process.pool();
@@ -168,7 +184,7 @@ uint64_t clock_ticks() { return __builtin_ia32_rdtsc(); }
 extern "C" {
 
 [[noreturn]] TCH_XPU_RUNTIME void tch_xpu_division_trap() {
-  tch_xpu::executor::fail("a scalar integer division by zero");
+  tch_xpu::executor::fail(tch_xpu::executor::division_by_zero);
 }
 
 /// A function's prologue calls it, before the stack is aligned.
@@ -190,12 +206,12 @@ extern "C" {
 }
 }
 
-extern "C" __attribute__((visibility("default"))) bool
-tch_xpu_call_v1(int step, void (*listener)()) noexcept {
+extern "C" __attribute__((visibility("default"))) bool tch_xpu_call_v1(int step,
+                                                                       void* argument) noexcept {
   using namespace tch_xpu::executor;
   switch (step) {
   case Call::will_tell:
-    Call::listener = listener;
+    Call::listener = reinterpret_cast<void (*)()>(argument);
     return false;
   case Call::stop:
     if (TCH_XPU_PROCESS)
@@ -205,6 +221,6 @@ tch_xpu_call_v1(int step, void (*listener)()) noexcept {
   case Call::resume:
     return KernelCode::own.is_stopped = false;
   default:
-    return Call::step(static_cast<Call::Step>(step));
+    return Call::step(static_cast<Call::Step>(step), argument);
   }
 }

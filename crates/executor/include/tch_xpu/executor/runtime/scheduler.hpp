@@ -82,9 +82,12 @@ public:
     grid = launch.grid;
     entry = launch.entry;
     code = &KernelCode::own;
-    is_stoppable = launch.call != nullptr;
+    this->launch = &launch;
+    is_stoppable = launch.is_stoppable;
     functor = launch.functor;
-    slm_reserved = 0;
+    slm_reserved = trial_writes = 0;
+    if (launch.lockstep && !lockstep_memory)
+      lockstep_memory.emplace(size_t{max_group_size} << 16);
     failure.clear();
     variables.clear();
     variables_start = max_slm_bytes;
@@ -175,6 +178,10 @@ public:
   /// The scheduler of the calling thread, while it runs kernels.
   static inline thread_local Scheduler* current = nullptr;
 
+  const Launch* launch = nullptr;
+  /// Where kernels in lockstep keep their work-items' variables across a barrier. The build keeps
+  /// each work-item's below 64 KiB.
+  std::optional<Mapping> lockstep_memory;
   Fiber* running = nullptr;
   FiberQueue ready;
   Barrier barriers[barrier_ids];
@@ -185,6 +192,8 @@ public:
   std::vector<char> pair_operands;
   size_t variables_start = max_slm_bytes;
   uint32_t polls = 0;
+  /// The elements that this thread has written in a trial of checked mode.
+  size_t trial_writes = 0;
   std::string failure;
   /// For signal handlers: whether the thread is running a work-item, and whose.
   volatile bool is_on_fiber = false;

@@ -1,11 +1,12 @@
 // For the one source that the build generates for each image.
 #pragma once
 
-#include <tch_xpu/executor/state.hpp>
+#include <tch_xpu/executor/runtime/lockstep_tables.hpp>
 
 namespace tch_xpu::executor {
 TCH_XPU_RUNTIME void note_allocation(const void* start, size_t bytes);
 TCH_XPU_RUNTIME void note_release(const void* start);
+TCH_XPU_RUNTIME bool kernels_print();
 } // namespace tch_xpu::executor
 
 // The linker sends a checked dispatcher's calls of SYCL's allocators here. All their overloads take
@@ -36,3 +37,6 @@ TCH_XPU_WAIT(4wait, v)
 TCH_XPU_WAIT(14wait_and_throw, v)
 TCH_XPU_WAIT(4wait, RKSt6vectorIS1_SaIS1_EE)
 TCH_XPU_WAIT(14wait_and_throw, RKSt6vectorIS1_SaIS1_EE)
+
+// And what makes a kernel wait for more than its own queue.
+#define TCH_XPU_DEPENDENCY(symbol) TCH_XPU_WRAP(symbol, stop_direct_launches())

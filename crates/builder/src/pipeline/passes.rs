@@ -1,0 +1,133 @@
+//! The compiler's passes over one source, for the cpu and checked images. [`tch_xpu_executor`]
+//! explains them.
+
+use std::path::Path;
+
+use tch_xpu_abi::library::ImageKind;
+use tch_xpu_executor::{flags, header, lockstep};
+
+use super::{Build, preamble};
+use crate::cache::{Artifact, Step};
+use crate::error::Result;
+
+/// One of the library's sources, on its way into one image.
+pub(super) struct Source<'a> {
+    pub build: &'a Build<'a>,
+    /// The folders of edited headers: for dispatchers, and for kernels.
+    pub overlays: (&'a Path, &'a Path),
+    pub index: usize,
+    pub kind: ImageKind,
+}
+
+impl Source<'_> {
+    /// What all passes share.
+    fn front_end(&self, file: &Path, overlay: &Path) -> Result<Step> {
+        let build = self.build;
+        let include = build.compiler.root.join("include");
+        let step = build
+            .compile(file, self.kind)?
+            .args(flags::FRONT_END)
+            .movable(overlay, "dpcpp")
+            .movable(&include, "dpcpp")
+            .searches(overlay)
+            .path("-isystem", overlay)
+            .path("-isystem", &include.join("sycl/stl_wrappers"))
+            .path("-isystem", &include)
+            .arg("-c");
+        if !build.kernels.debug {
+            return Ok(step);
+        }
+        let cwd = &build.runner.env.cwd;
+        let step = step
+            .args(flags::DEBUG)
+            .path("-fdebug-compilation-dir=", cwd);
+        Ok(step.key(format!("{:?} {:?}", cwd.join(file), build.headers)))
+    }
+
+    /// The pass whose own flags `options` adds, with the kernels named `plain` in their second form.
+    fn pass(
+        &self,
+        overlay: &Path,
+        plain: &[String],
+        options: impl Fn(Step) -> Step,
+    ) -> Result<Step> {
+        let Self { build, index, .. } = *self;
+        let (source, cwd) = (&build.sources[index], &build.runner.env.cwd);
+        let precompile = |lines: String| -> Result<Step> {
+            let file = build.file("preamble.hpp", lines.as_bytes())?;
+            // The result names each header by its place.
+            let has_own = !build.kernels.includes.is_empty() || !build.kernels.flags.is_empty();
+            let places = (&build.compiler.root, &build.headers, overlay);
+            Ok(options(self.front_end(&file.path, overlay)?)
+                .labelled(format!("precompiling SYCL's headers ({})", self.kind))
+                .key(format!("{places:?} {:?}", has_own.then_some(cwd)))
+                .args(["-Xclang", "-emit-pch", "-Xclang", "-fno-pch-timestamp"])
+                .args(["-Xclang", "-fpch-instantiate-templates"])
+                .output("-o", "headers.pch"))
+        };
+        let headers = preamble::of(&cwd.join(source)).map(precompile);
+        let facts = build.file("source.hpp", header::source(index, plain).as_bytes())?;
+        Ok(options(self.front_end(source, overlay)?)
+            .args(["-Xclang", "-include", "-Xclang"])
+            .input("", &facts)
+            .precompiled(
+                headers.transpose()?,
+                format!("{} {index}", build.kernels.name),
+            ))
+    }
+
+    fn kernel_code(&self, more: &[&str]) -> Result<Step> {
+        self.pass(self.overlays.1, &[], |step| {
+            let step = step.args(flags::kernel_pass());
+            step.args(&self.build.flags.kernel_pass).args(more)
+        })
+    }
+
+    pub fn checked_kernel_pass(&self) -> Result<Artifact> {
+        let debug = self.build.kernels.debug.then_some(flags::DEBUG);
+        let more = flags::checked_kernel_pass().chain(debug.into_iter().flatten());
+        let step = self.kernel_code(&Vec::from_iter(more))?;
+        self.build.run(step.output("-o", "kernels.o"))
+    }
+
+    /// Returns the kernels' object, and the integration header that lists their captures.
+    pub fn kernel_pass(&self) -> Result<[Artifact; 2]> {
+        let step = self
+            .kernel_code(&[])?
+            .output("-o", "kernels.o")
+            .arg("-Xclang")
+            .output("-fsycl-int-header=", "kernels.h");
+        let outputs = self.build.runner.run(&step)?;
+        Ok(outputs.try_into().expect("the step has two outputs"))
+    }
+
+    pub fn dispatcher_pass(&self, header: &Artifact) -> Result<Artifact> {
+        let step = self.pass(self.overlays.0, &[], |step| {
+            let step = step.args(flags::dispatcher_pass());
+            step.args(&self.build.flags.dispatcher_pass)
+        })?;
+        let step = step.args(["-Xclang", "-include", "-Xclang"]);
+        self.build
+            .run(step.input("", header).output("-o", "dispatchers.o"))
+    }
+
+    /// The kernels as SPIR-V, since nothing else shows their attributes. Only those named `plain`
+    /// have bodies.
+    pub fn spirv_pass(&self, plain: &[String]) -> Result<Step> {
+        let mut step = self.pass(self.overlays.0, plain, |step| {
+            let step = step.args(flags::SPIRV_PASS);
+            step.args(&self.build.flags.kernel_pass).arg("-g0")
+        })?;
+        let folder = self.build.compiler.root.join("lib");
+        let libraries = lockstep::LIBRARIES.map(|name| folder.join(name));
+        for library in libraries
+            .iter()
+            .filter(|it| !plain.is_empty() && it.exists())
+        {
+            let option = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang"];
+            step = step.args(option).path("", library);
+        }
+        let step = step.arg("-fsycl-device-obj=spirv");
+        Ok(step.output("-o", "kernels.spv"))
+    }
+}

@@ -1,0 +1,119 @@
+// Checked mode on every core. Many kernels read only their inputs and write each element of their
+// outputs once, which is right in any order. A trial sees whether a kernel is of that kind, and
+// gives up before any other access. The kernel then runs again on one thread, where a fault
+// repeats.
+#pragma once
+
+#include <tch_xpu/executor/runtime/global_memory.hpp>
+
+namespace tch_xpu::executor {
+
+/// Whether any of the image's kernels prints, and so must run only once. The build generates it.
+TCH_XPU_RUNTIME bool kernels_print();
+
+class Trial {
+public:
+  static inline Trial* current = nullptr;
+
+  /// `run` runs the first kernel of a dispatcher on all threads, and gives the elements written
+  /// if it came to its end. If the result is false, the shadows are as they were.
+  template <class Run> static bool passes(GlobalMemory& memory, const Run& run) {
+    const Tick tick = memory.first_tick;
+    if (tick != TensorShadow::by_atomic + 1)
+      return false;
+    Trial trial(memory, tick);
+    if (trial.output_bytes() < least_bytes || kernels_print())
+      return false;
+    current = &trial;
+    const std::optional<size_t> writes = run();
+    current = nullptr;
+    // Two threads may both have found an element unwritten. Then there are fewer marks than writes.
+    size_t marks = 0;
+    trial.for_each_run(
+        [&](Tick* from, Tick* to) { marks += writes ? std::count(from, to, tick) : 0; });
+    if (writes != marks)
+      trial.for_each_run([](Tick* from, Tick* to) { std::fill(from, to, 0); });
+    return writes == marks;
+  }
+
+  [[noreturn]] static void give_up() { fail("the trial is over"); }
+
+  TCH_XPU_INLINE void read(const char* address, size_t bytes) const {
+    for (const Allocations::Block& input : inputs)
+      if (input.contains(address, bytes))
+        return;
+    read_elsewhere(address, bytes);
+  }
+
+  TCH_XPU_INLINE void write(const char* address, size_t bytes) const {
+    // One element of the first output, with no loop.
+    const TensorShadow& t = *outputs.front();
+    const size_t offset = address - t.data;
+    if (bytes != t.element_bytes || offset >= t.bytes || offset % bytes != 0 || t.own.has_gaps())
+      return write_elsewhere(address, bytes);
+    if (std::exchange(t.writers[offset / bytes], tick) != 0)
+      give_up();
+    Scheduler::current->trial_writes++;
+  }
+
+private:
+  __attribute__((noinline)) void write_elsewhere(const char* address, size_t bytes) const {
+    Scheduler& scheduler = *Scheduler::current;
+    for (const TensorShadow* t : outputs) {
+      if (!t->contains(address, bytes))
+        continue;
+      const size_t offset = address - t->data, count = bytes >> t->shift;
+      Tick* const writers = t->writers + (offset >> t->shift);
+      Tick others = (offset | bytes) & (t->element_bytes - 1);
+      for (size_t i = 0; i < count; i++)
+        others |= std::exchange(writers[i], tick);
+      scheduler.trial_writes += count;
+      return others ? give_up() : void();
+    }
+    if (!scheduler.is_private(address))
+      give_up();
+  }
+
+  /// With smaller outputs, one thread is done as soon.
+  static constexpr size_t least_bytes = 1 << 18;
+
+  Trial(GlobalMemory& memory, Tick tick) : memory(memory), tick(tick) {
+    for (TensorShadow& t : memory.tensors)
+      if (t.direction == Direction::in && !t.own.has_gaps())
+        inputs.push_back({t.data, t.bytes});
+      else if (t.direction == Direction::out && t.writers)
+        outputs.push_back(&t);
+  }
+
+  size_t output_bytes() const {
+    size_t bytes = 0;
+    for (const TensorShadow* t : outputs)
+      bytes += t->bytes;
+    return bytes;
+  }
+
+  template <class Visit> void for_each_run(const Visit& visit) const {
+    for (const TensorShadow* t : outputs)
+      t->own.for_each_run([&](size_t begin, size_t end) {
+        visit(t->writers + (begin >> t->shift), t->writers + (end >> t->shift));
+      });
+  }
+
+  __attribute__((noinline)) void read_elsewhere(const char* address, size_t bytes) const {
+    if (Scheduler::current->is_private(address))
+      return;
+    for (const TensorShadow& t : memory.tensors)
+      if (t.contains(address, bytes))
+        return t.direction == Direction::in ? void() : give_up();
+    const auto has_it = [&](const Allocations::Block& it) { return it.contains(address, bytes); };
+    if (std::ranges::none_of(memory.others, has_it))
+      give_up();
+  }
+
+  GlobalMemory& memory;
+  const Tick tick;
+  std::vector<Allocations::Block> inputs;
+  std::vector<const TensorShadow*> outputs;
+};
+
+} // namespace tch_xpu::executor

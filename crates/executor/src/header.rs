@@ -1,0 +1,47 @@
+//! The integration header, in which the kernel pass lists a source's kernels, and the header in
+//! which the build describes that source to `submit.hpp`.
+
+/// The names of the kernels that an integration header lists.
+pub fn kernels(header: &str) -> impl Iterator<Item = String> {
+    let list = header
+        .split_once("kernel_names[]")
+        .and_then(|(_, rest)| rest.split_once("};"));
+    let names = list.unwrap_or_default().0.split('"').skip(1).step_by(2);
+    names.map(str::to_owned)
+}
+
+/// The names of those that are not ESIMD.
+pub fn plain_kernels(header: &str) -> Vec<String> {
+    let plain = |info: &str| {
+        let (_, answer) = info.split_once("isESIMD() { return ")?;
+        let name = info.split('"').nth(1)?;
+        answer.starts_with('0').then(|| name.to_owned())
+    };
+    let infos = header.split(" getName()").skip(1);
+    infos.filter_map(plain).collect()
+}
+
+/// The header that goes before the library's source number `index`.
+pub fn source(index: usize, plain_kernels: &[String]) -> String {
+    let id = |name: &String| format!("{}u,", kernel_id(index, name));
+    let ids: String = plain_kernels.iter().map(id).collect();
+    format!(
+        "#define TCH_XPU_SOURCE_INDEX {index}\n#define TCH_XPU_PLAIN_KERNELS {ids}\n\
+         #include <tch_xpu/executor/source.hpp>\n"
+    )
+}
+
+/// As in `submit.hpp`.
+fn kernel_id(index: usize, name: &str) -> u64 {
+    let step = |hash: u64, byte| {
+        let mixed = hash ^ u64::from(byte);
+        mixed.wrapping_mul(0x100_0000_01b3).wrapping_add(1)
+    };
+    name.bytes().fold(index as u64, step) >> 1
+}
+
+/// The `Id` of a kernel named `tch_xpu::executor::CLASS<Id>`.
+pub(crate) fn id_in(symbol: &str, class: &str) -> Option<u64> {
+    let start = format!("_ZTSN7tch_xpu8executor{}{class}ILm", class.len());
+    symbol.split_once(&start)?.1.split('E').next()?.parse().ok()
+}
