@@ -82,6 +82,17 @@ fn the_device_libraries_are_there() {
 }
 
 #[test]
+fn quotients_and_roots_are_correctly_rounded_and_keep_subnormals() {
+    let x = Vec::from_iter(
+        random::<u32>(8192, 6)
+            .iter()
+            .map(|x| f32::from_bits(x % 0x7f80_0000)),
+    );
+    let wanted = Vec::from_iter(x.chunks(2).flat_map(|it| [it[0] / it[1], it[0].sqrt()]));
+    expect("lockstep", "rounded", &x, &wanted);
+}
+
+#[test]
 fn one_lanes_trap_fails_the_launch() {
     for (case, input, message) in [
         ("quotient", [5, 0], "division by zero"),
@@ -116,6 +127,7 @@ fn a_variable_forces_the_instructions() {
         groups_of_any_shape_have_their_ids_and_a_gpus_sub_groups();
         a_kernel_runs_in_lockstep_unless_that_could_hide_a_fault_or_hang();
         every_collective_gives_what_it_does_on_the_own_loop();
+        quotients_and_roots_are_correctly_rounded_and_keep_subnormals();
         the_device_libraries_are_there();
         one_lanes_trap_fails_the_launch();
         crate::products::products_of_reals();

@@ -36,13 +36,19 @@ class Submission {
 public:
   template <class Queue> explicit Submission(const Queue& queue) {
     const auto* given = static_cast<const Queue*>(direct_queue());
-    using State = decltype(queue.ext_oneapi_get_state());
-    // It is asked twice for the reason that an event is waited for twice: see `tables.hpp`.
-    note_submission(given && *given == queue && queue.ext_oneapi_get_state() == State::executing &&
-                    queue.ext_oneapi_empty() && queue.ext_oneapi_empty());
+    note_submission(given && *given == queue ? is_idle<Queue> : nullptr);
   }
   Submission(const Submission&) = delete;
-  ~Submission() { note_submission(false); }
+  ~Submission() { note_submission(nullptr); }
+
+private:
+  /// It is asked twice for the reason that an event is waited for twice: see `tables.hpp`.
+  template <class Queue> static bool is_idle(const void* address) {
+    const Queue& queue = *static_cast<const Queue*>(address);
+    const auto state = queue.ext_oneapi_get_state();
+    return state == decltype(state)::executing && queue.ext_oneapi_empty() &&
+           queue.ext_oneapi_empty();
+  }
 };
 
 template <class Name> constexpr bool captures_are_modelled() {

@@ -54,8 +54,9 @@ struct Launch {
 TCH_XPU_RUNTIME bool prepare(Launch& launch);
 /// The `sycl::queue` whose kernels may run at once in this thread, or null.
 TCH_XPU_RUNTIME const void* direct_queue();
-/// Says whether the command group that this thread is making is for that queue, and it is idle.
-TCH_XPU_RUNTIME void note_submission(bool is_direct);
+/// While this thread makes a command group for that queue, gives a way to ask whether it is idle. A
+/// reduction submits commands of its own meanwhile.
+TCH_XPU_RUNTIME void note_submission(bool (*is_idle)(const void* queue));
 /// Runs the kernel to its end on all cores. Throws if it failed.
 TCH_XPU_RUNTIME void run(const Launch& launch);
 

@@ -24,7 +24,7 @@ public:
 
   /// The call's queue, which comes with `begins`, until a kernel of the call has to wait in it.
   static inline thread_local const void* direct_queue = nullptr;
-  static inline thread_local bool is_direct = false;
+  static inline thread_local bool (*is_idle)(const void* queue) = nullptr;
 
   /// Returns whether kernels are still to run.
   static bool step(Step step, const void* queue) {

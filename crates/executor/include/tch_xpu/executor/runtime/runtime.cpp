@@ -119,7 +119,7 @@ bool prepare(Launch& launch) {
   if (Call::is_followed && Call::listener)
     std::exchange(Call::listener, nullptr)();
   // A buffer has dependencies of its own.
-  if (Call::is_direct && Call::direct_queue &&
+  if (Call::direct_queue && Call::is_idle && Call::is_idle(Call::direct_queue) &&
       std::ranges::all_of(launch.bindings, &Binding::local))
     return true;
   launch.call = Call::add_kernel();
@@ -128,7 +128,7 @@ bool prepare(Launch& launch) {
 
 const void* direct_queue() { return Call::direct_queue; }
 
-void note_submission(bool is_direct) { Call::is_direct = is_direct; }
+void note_submission(bool (*is_idle)(const void*)) { Call::is_idle = is_idle; }
 
 void stop_direct_launches() { Call::direct_queue = nullptr; }
 
