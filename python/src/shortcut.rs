@@ -72,7 +72,7 @@ impl Shortcut {
             }
         }
         // The arguments come to borrow from it.
-        let outputs: Outputs;
+        let mut kept = None;
         let (mut key, mut given) = (Key::new(), ArrayVec::new());
         if self.describe(direct, args, &mut key, &mut given).is_none() {
             return Ok(None);
@@ -82,14 +82,14 @@ impl Shortcut {
         let found = found.map(|(_, outputs)| Arc::clone(outputs));
         drop(known);
         let learn = || self.learn(direct, args, &key);
-        match found.map_or_else(learn, |known| Ok(Some(known)))? {
-            Some(known) => outputs = known,
+        let outputs = match found.map_or_else(learn, |known| Ok(Some(known)))? {
+            Some(outputs) => kept.insert(outputs),
             None => return Ok(None),
-        }
+        };
 
         let mut made = ArrayVec::<_, MAX_PARAMS>::new();
         let places = given.iter_mut().filter(|argument| argument.is_none());
-        for (place, (info, sizes, strides)) in places.zip(&*outputs) {
+        for (place, (info, sizes, strides)) in places.zip(outputs.iter()) {
             let info = TensorInfo {
                 sizes,
                 strides,

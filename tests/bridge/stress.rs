@@ -99,18 +99,11 @@ fn a_launch_allocates_nothing() {
         for stream in [xpu.current_stream(), xpu.new_stream()] {
             let _guard = stream.unwrap().guard().unwrap();
             let ours = allocations(&mut launch);
-            if xpu.kind() == XpuKind::CpuExecutor {
-                // Here a launch ends with a wait, in which SYCL allocates: the same each time, and
-                // now and then once more. A dispatcher that waits too must just double that. From
-                // libsycl 9 the wait may reach PyTorch's handler, which needs an active exception:
-                // an object and its message.
-                let waiting = allocations(&mut || kernels.wait_only().unwrap());
-                let shares_errors = tch_xpu::host::runtime().unwrap().version.major >= 9;
-                let exception = if shares_errors { 2 } else { 0 };
-                assert_eq!(2 * (ours / 100) - waiting / 100, exception);
-            } else {
-                assert_eq!(ours, 0);
-            }
+            // From libsycl 9, asking for the executor's errors may reach PyTorch's handler, which needs
+            // an active exception: an object and its message.
+            let shares_errors = tch_xpu::host::runtime().unwrap().version.major >= 9;
+            let asks = shares_errors && xpu.kind() == XpuKind::CpuExecutor;
+            assert_eq!(ours, if asks { 200 } else { 0 });
         }
     });
 }

@@ -1,5 +1,9 @@
-//! The integration header, in which the kernel pass lists a source's kernels, and the header in
-//! which the build describes that source to `submit.hpp`.
+//! How the passes name a source's kernels to each other: in the compiler's integration header, in
+//! the header that the build puts before the source, and in SPIR-V.
+
+use std::collections::BTreeMap;
+
+use tch_xpu_abi::syclbin::{SyclbinError, spirv};
 
 /// The names of the kernels that an integration header lists.
 pub fn kernels(header: &str) -> impl Iterator<Item = String> {
@@ -44,4 +48,11 @@ fn kernel_id(index: usize, name: &str) -> u64 {
 pub(crate) fn id_in(symbol: &str, class: &str) -> Option<u64> {
     let start = format!("_ZTSN7tch_xpu8executor{}{class}ILm", class.len());
     symbol.split_once(&start)?.1.split('E').next()?.parse().ok()
+}
+
+/// The `reqd_sub_group_size` of each kernel of a module that has one, by its id.
+pub(crate) fn sub_group_sizes(module: &[u8]) -> Result<BTreeMap<u64, u32>, SyclbinError> {
+    let sizes = spirv::read(module)?.sub_group_sizes.into_iter();
+    let by_id = |(symbol, size): (String, u32)| Some((id_in(&symbol, "Entry")?, size));
+    Ok(sizes.filter_map(by_id).collect())
 }

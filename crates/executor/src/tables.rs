@@ -1,10 +1,8 @@
 //! The one generated source of an image: what the runtime must know of this library.
 
-use std::collections::BTreeMap;
+use tch_xpu_abi::syclbin::SyclbinError;
 
-use tch_xpu_abi::syclbin::{SyclbinError, spirv};
-
-use crate::header::id_in;
+use crate::header::sub_group_sizes;
 use crate::lockstep::{Code, Kernel};
 
 /// How the mangled names of SYCL's allocators begin, and the macro of `tables.hpp` that wraps them.
@@ -125,13 +123,6 @@ impl Tables {
         text += "const LockstepKernel* lockstep_kernel(uint64_t id, bool has_avx512) {\n";
         text + &self.lockstep.concat() + "return nullptr;\n}\n}\n"
     }
-}
-
-/// The `reqd_sub_group_size` of each kernel of a module that has one, by its id.
-pub(crate) fn sub_group_sizes(module: &[u8]) -> Result<BTreeMap<u64, u32>, SyclbinError> {
-    let sizes = spirv::read(module)?.sub_group_sizes.into_iter();
-    let by_id = |(symbol, size): (String, u32)| Some((id_in(&symbol, "Entry")?, size));
-    Ok(sizes.filter_map(by_id).collect())
 }
 
 /// A C++ string with these bytes.

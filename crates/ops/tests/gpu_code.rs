@@ -66,8 +66,8 @@ fn main_loops(kernels: &[Kernel], name: &[&str]) -> Vec<f64> {
 fn no_spill_no_fp64_and_tight_loops() {
     // The family, its kernels, and the most instructions for each dpas in f16 and in bf16.
     let limits: [(&str, &[&str], [f64; 2]); 4] = [
-        ("gemm", &["gemm<", "KByN"], [2.5, 2.5]),
-        ("gemm", &["gemm<", "NByK"], [2.5, 2.5]),
+        ("gemm", &["multiply<", "KByN"], [2.5, 2.5]),
+        ("gemm", &["multiply<", "NByK"], [2.5, 2.5]),
         // Rounding to bf16 takes 16 lanes an instruction, and to f16 32.
         ("attention", &["flash<", ", 128>"], [4.1, 4.2]),
         // Half as many products for the same softmax.

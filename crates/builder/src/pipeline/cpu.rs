@@ -1,6 +1,7 @@
 //! How sources become the objects of the cpu and checked images. [`tch_xpu_executor`] explains the
 //! passes.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use tch_xpu_abi::library::ImageKind;
@@ -38,6 +39,11 @@ pub(super) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
         let fix = format!("{GPU_ONLY}, or build under WSL");
         return Err(Error::toolchain("the CPU executor runs only on Linux", fix));
     }
+    let compiler = &build.compiler;
+    let overlays = overlay::edited(&compiler.root, compiler.version, compiler.runtime.major)
+        .map_err(refusal("use a DPC++ from 2025.3 to 2026.2"))?;
+    let [for_dispatchers, for_kernels] = overlays.map(|files| build.runner.cache.unpack(&files));
+    let overlays = (&*for_dispatchers?, &*for_kernels?);
     let folder = build.headers.join("tch_xpu/executor/runtime");
     let runtime = [
         runtime(build, kind, "runtime").path("", &folder.join("runtime.cpp")),
@@ -46,7 +52,7 @@ pub(super) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
             .path("", &folder.join("dpas.cpp")),
     ];
     let (mut objects, runtime) = both(
-        || library_objects(build, kind),
+        || library_objects(build, kind, overlays),
         || parallel(&runtime, |step| build.run(step.clone())),
     )?;
     objects.files.extend(runtime);
@@ -54,14 +60,12 @@ pub(super) fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
     Ok(objects)
 }
 
+fn refusal(fix: &str) -> impl FnOnce(String) -> Error {
+    move |problem| Error::toolchain(problem, format!("{fix}, or {GPU_ONLY}"))
+}
+
 /// All that comes from the library's own sources.
-fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
-    let refusal = |fix| move |problem| Error::toolchain(problem, format!("{fix}, or {GPU_ONLY}"));
-    let compiler = &build.compiler;
-    let overlays = overlay::edited(&compiler.root, compiler.version, compiler.runtime.major)
-        .map_err(refusal("use a DPC++ from 2025.3 to 2026.2"))?;
-    let [for_dispatchers, for_kernels] = overlays.map(|files| build.runner.cache.unpack(&files));
-    let overlays = (&*for_dispatchers?, &*for_kernels?);
+fn library_objects(build: &Build, kind: ImageKind, overlays: (&Path, &Path)) -> Result<Objects> {
     let source = |index| Source {
         build,
         overlays,
@@ -96,7 +100,7 @@ fn library_objects(build: &Build, kind: ImageKind) -> Result<Objects> {
 
     let renames = build.file("renames.txt", symbols.renames().as_bytes())?;
     files.extend(parallel(&kernels, |object| {
-        let objcopy = compiler.tools_dir.join("llvm-objcopy");
+        let objcopy = build.compiler.tools_dir.join("llvm-objcopy");
         let step = Step::new(format!("setting kernel code apart ({kind})"), objcopy)
             .args(flags::KERNEL_SECTIONS)
             .input("--redefine-syms=", &renames);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use tch_xpu_abi::syclbin::{SyclbinError, spirv};
 
 use super::Kernel;
-use crate::header::id_in;
+use crate::header::{id_in, sub_group_sizes};
 
 const EXT_INST: u32 = 12;
 const ENTRY_POINT: u32 = 15;
@@ -209,7 +209,7 @@ impl<'a> Module<'a> {
 
 /// Those kernels, and a module that has no others.
 pub fn choose(bytes: &[u8], uses_sub_groups: bool) -> Result<(Vec<Kernel>, Vec<u8>), SyclbinError> {
-    let required = crate::tables::sub_group_sizes(bytes)?;
+    let required = sub_group_sizes(bytes)?;
     let words = spirv::words(bytes)?;
     let all = spirv::split(&words)?;
     let (module, mut known) = (Module::read(&all[1..]), HashMap::new());
