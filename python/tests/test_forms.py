@@ -60,9 +60,10 @@ def test_a_repeated_call_runs_no_python_and_follows_its_arguments(forms):
         called = []
         sys.setprofile(lambda frame, *_: called.append(frame.f_code.co_name))
         try:
-            return function(*arguments), [it for it in called if it.startswith("_out")]
+            result = function(*arguments)
         finally:
             sys.setprofile(None)
+        return result, [name for name in called if name.startswith("_outputs")]
 
     for name, arguments, expected in cases() * 2:
         function = getattr(forms, name)
