@@ -33,7 +33,10 @@ def register(
     backward: Callable[..., object],
     roles: Sequence[Role],
 ) -> None:
-    """`backward` takes all of its kernel's tensors, the outputs too."""
+    """`backward` takes all of its kernel's tensors, the outputs too.
+
+    It is an operator, and so copies a gradient whose layout the kernel refuses.
+    """
     kept, incoming, computed = (
         {role.at for role in roles if role.kind == kind}
         for kind in ("kept", "incoming", "gradient")

@@ -321,10 +321,10 @@ def {name}({typed}) -> {returns}:
             .map(role)
             .collect::<Result<_, _>>()?;
         Ok(format!(
-            "\n\n_gradients.register(_operator_{id}, {}, [{}], {}, [{}])\n",
+            "\n\n_gradients.register(_operator_{id}, {}, [{}], _operator_{}, [{}])\n",
             literal(kernel),
             list(names.iter().map(literal)),
-            backward.name,
+            backward.id,
             list(roles.iter().map(|role| format!("_gradients.Role({role})"))),
         ))
     }
