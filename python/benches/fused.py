@@ -14,11 +14,8 @@ import tch_xpu
 import torch
 
 OPS = Path(__file__).parents[2] / "crates/ops"
-# Each ratio's kernel and dtype. The sizes are those of `rms_norm` in transformer.rs.
-CASES = {
-    "rms_norm_fused": ("rms_norm_f32", torch.float32),
-    "rms_norm_fused_f16": ("rms_norm_f16", torch.float16),
-}
+# Each ratio's dtype. The sizes are those of `rms_norm` in transformer.rs.
+CASES = {"rms_norm_fused": torch.float32, "rms_norm_fused_f16": torch.float16}
 ROWS, COLS, EPS = 4096, 4096, 1e-5
 ROUNDS, CALLS = 5, 10
 
@@ -38,13 +35,13 @@ def seconds(call: Callable[[], object], device: str) -> float:
 
 
 def compare(name: str, library: tch_xpu.Library, device: str) -> float:
-    kernel, dtype = library.kernel(CASES[name][0]), CASES[name][1]
+    kernel, dtype = library.kernel("rms_norm"), CASES[name]
     x = torch.randn(ROWS, COLS, dtype=dtype, device=device)
     weight = torch.randn(COLS, dtype=dtype, device=device)
 
     def ours() -> torch.Tensor:
         y = torch.empty_like(x)
-        kernel(x, None, weight, y, None, EPS)
+        kernel(x, weight, y, EPS)
         return y
 
     def eager(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
