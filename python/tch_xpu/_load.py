@@ -1,9 +1,7 @@
 """Builds kernels at run time, into a module like that of a wheel."""
 
-import importlib.util
 import os
 import re
-import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from . import _command
+from ._runtime import loader
 from ._runtime.errors import BuildError
 
 _Path = str | os.PathLike[str]
@@ -84,11 +83,4 @@ def _run(arguments: list[str], text: str = "") -> Path:
 
 def _import(file: Path) -> ModuleType:
     """The file's folder is named after its contents."""
-    name = f"_tch_xpu_{file.parents[1].name}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec and spec.loader
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[name] = module
-    return sys.modules[name]
+    return loader.import_as(f"_tch_xpu_{file.parents[1].name}", file)

@@ -55,7 +55,9 @@ def test_the_load_order_of_windows_in_simulation(loader, monkeypatch):
     monkeypatch.setattr(loader, "_WINDOWS", True)
     monkeypatch.setattr(loader, "_is_dll_loaded", lambda name: name == "sycl8.dll")
     monkeypatch.setattr(loader, "_add_dll_directory", steps.append)
-    monkeypatch.setattr(loader, "_import", lambda path: steps.append(path) or native)
+    monkeypatch.setattr(
+        loader, "import_as", lambda _, path: steps.append(path) or native
+    )
     importlib.import_module("torch")
     monkeypatch.setattr(ctypes, "CDLL", steps.append)
     loader.extension(Path("/package/kernels.dll"))

@@ -50,7 +50,7 @@ def extension(bundled: Path | None = None) -> ModuleType:
             # With several builds, the file itself may be the one for another runtime.
             if len(builds) == 1:
                 ctypes.CDLL(str(bundled))
-        native = _import(build.path)
+        native = import_as(f"{__package__}._native", build.path)
     except (ImportError, OSError) as error:
         found = f"{', '.join(_loaded_runtimes().values())}, with which: {error}"
         raise _refusal([build], found) from error
@@ -84,15 +84,14 @@ def _builds() -> list[_Build]:
     return sorted(builds, reverse=True)
 
 
-def _import(path: Path) -> ModuleType:
-    """Imports the file as `_native`, whatever its own name."""
-    name = f"{__package__}._native"
+def import_as(name: str, path: Path) -> ModuleType:
+    """Imports the file under `name`, whatever its own, unless that is taken."""
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
-        native = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(native)
-        sys.modules[name] = native
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        sys.modules[name] = module
     return sys.modules[name]
 
 
