@@ -97,6 +97,7 @@ task_pytest() (
   provide_other_stack
   provide_python_tools
   provide_gdb
+  provide_build_systems
   TCH_XPU_TEST_RIG=$rig python -m pytest "$@"
 )
 

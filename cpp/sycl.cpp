@@ -152,7 +152,9 @@ DeviceFacts describe_device(std::size_t queue) {
   return {
       .name = rust::String::lossy(device.get_info<info::name>()),
       .driver = rust::String::lossy(device.get_info<info::driver_version>()),
-      .is_gpu = device.is_gpu(),
+      // An emulated one runs no GPU code.
+      .is_gpu = device.is_gpu() &&
+                device.get_platform().get_info<sycl::info::platform::name>() != "tch-xpu emulate",
       .pci_id = device.has(sycl::aspect::ext_intel_device_id)
                     ? device.get_info<sycl::ext::intel::info::device::device_id>()
                     : 0,

@@ -42,6 +42,12 @@ provide_python_tools() {
   PATH=$dir/bin:$PATH
 }
 
+provide_build_systems() {
+  ! { command -v cmake && command -v ninja; } >/dev/null || return 0
+  provide_conda_prefix "$cache/cmake" "CMake and ninja" cmake ninja
+  PATH=$PATH:$cache/cmake/bin
+}
+
 provide_gdb() {
   ! command -v gdb >/dev/null || return 0
   provide_conda_prefix "$cache/gdb" gdb gdb

@@ -2,4 +2,5 @@
 
 fn main() {
     println!("cargo:rerun-if-changed=include");
+    println!("cargo:rerun-if-changed=emulator");
 }

@@ -1,48 +1,11 @@
 """What pip builds: tch_xpu itself from a git URL, and projects through its backend."""
 
-import os
 import shutil
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-from support import AXPY, KERNELS, ROOT, environment, pip, project, python, run
-
-
-def is_snapshot_file(name):
-    return name and (ROOT / name).is_file()
-
-
-@pytest.fixture(scope="module")
-def from_git(work):
-    """The wheel of tch_xpu itself, which pip builds from a git URL."""
-    clone = work.parent / "repository"
-    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    for name in filter(
-        is_snapshot_file, run("git", *listing, cwd=ROOT).stdout.split("\0")
-    ):
-        (clone / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, clone / name)
-    # Under a hook, these would turn the commands below on the real repository.
-    local = dict.fromkeys(run("git", "rev-parse", "--local-env-vars").stdout.split())
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    commit = ["commit", "--no-verify", "--no-gpg-sign", "--message=snapshot"]
-    for step in ["init"], ["add", "--all"], commit:
-        run(*git, *step, cwd=clone, env=local)
-    # Unoptimised, and with the dependencies of earlier runs.
-    target = Path(os.environ["TCH_XPU_CACHE"]) / "from-git"
-    options = ["--no-build-isolation", "--config-settings=build-args=--profile dev"]
-    variables = {
-        **local,
-        "CARGO_TARGET_DIR": target,
-        "CARGO_PROFILE_DEV_DEBUG": "false",
-    }
-    url = f"git+{clone.as_uri()}"
-    pip(sys.executable, "wheel", *options, "-w", work / "own", url, env=variables)
-    shutil.rmtree(clone)
-    (built,) = (work / "own").glob("tch_xpu-*-cp310-abi3-*.whl")
-    return built
+from support import AXPY, KERNELS, environment, pip, project, python, run
 
 
 def test_tch_xpu_from_a_git_url_builds_and_launches(from_git, tmp_path):

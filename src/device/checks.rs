@@ -3,8 +3,6 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
-use strum::VariantNames;
-
 use super::Xpu;
 use crate::error::{Error, FaultKind, Result};
 use crate::sys::checked::RawOptions;
@@ -12,17 +10,14 @@ use crate::sys::checked::RawOptions;
 /// The options of checked mode, for [`Xpu::checked`]. By default every kind of
 /// fault fails a launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Checks {
-    allowed: u32,
-    poison: bool,
-}
+pub struct Checks(RawOptions);
 
 impl Checks {
     /// Lets this kind of fault pass. An access outside the tensors or SLM still does not take
     /// place: such a read gives zeros.
     #[must_use]
     pub fn allow(mut self, kind: FaultKind) -> Self {
-        self.allowed |= 1 << kind as u32;
+        self.0.allowed |= 1 << kind as u32;
         self
     }
 
@@ -30,7 +25,7 @@ impl Checks {
     /// gives zeros. It shows whether results depend on what lies there.
     #[must_use]
     pub fn poison(mut self, enabled: bool) -> Self {
-        self.poison = enabled;
+        self.0.poison = enabled.into();
         self
     }
 
@@ -52,24 +47,12 @@ impl Checks {
         }
     }
 
-    /// Adds a list of kinds to allow, and perhaps `poison`, with commas or spaces between.
     pub(crate) fn with_list(self, list: &str) -> Result<Self> {
-        let mut words = list.split([',', ' ']).filter(|word| !word.is_empty());
-        words.try_fold(self, |checks, word| match word.parse() {
-            Ok(kind) => Ok(checks.allow(kind)),
-            _ if word == "poison" => Ok(checks.poison(true)),
-            _ => Err(Error::Device(format!(
-                "wanted an option of checked mode ({}, poison), found `{word}`",
-                FaultKind::VARIANTS.join(", ")
-            ))),
-        })
+        self.0.with_list(list).map(Self).map_err(Error::Device)
     }
 
     pub(crate) fn raw(self) -> RawOptions {
-        RawOptions {
-            allowed: self.allowed,
-            poison: self.poison.into(),
-        }
+        self.0
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod argument;
 mod bundle;
-mod fault;
 
 use tch_xpu_abi::library::LibraryError;
 use tch_xpu_abi::manifest::ManifestError;
@@ -10,7 +9,7 @@ use tch_xpu_abi::signature::SignatureError;
 
 pub use argument::ArgumentError;
 pub use bundle::BundleError;
-pub use fault::{Fault, FaultKind, SourceLine};
+pub use tch_xpu_abi::fault::{Fault, FaultKind, SourceLine};
 
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

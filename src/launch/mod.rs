@@ -7,7 +7,6 @@ mod frame;
 mod general;
 mod host;
 mod kernel;
-mod report;
 mod submit;
 
 use std::ops::Range;

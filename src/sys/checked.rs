@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+pub use tch_xpu_abi::fault::{RawFault, RawOptions};
+
 pub type Begin = unsafe extern "C" fn(*const RawTensor, usize, RawOptions) -> c_int;
 pub type End = unsafe extern "C" fn(*mut RawFault);
 pub type Stride = unsafe extern "C" fn(*const RawStrides);
@@ -19,30 +21,4 @@ pub struct RawTensor {
     pub bytes: usize,
     pub element_bytes: u32,
     pub direction: u32,
-}
-
-#[repr(C)]
-pub struct RawOptions {
-    pub allowed: u32,
-    pub poison: u32,
-}
-
-#[repr(C)]
-pub struct RawFault {
-    pub kind: u32,
-    pub tensor: i32,
-    pub offset: i64,
-    pub dimensions: u32,
-    pub frame_count: u32,
-    pub item: [u64; 3],
-    pub group: [u64; 3],
-    pub frames: [u64; 16],
-    pub detail: [u8; 256],
-}
-
-impl Default for RawFault {
-    fn default() -> Self {
-        // SAFETY: every field is made of integers.
-        unsafe { std::mem::zeroed() }
-    }
 }

@@ -16,13 +16,15 @@ use tch_xpu_build::toolchain::Ocloc;
 use crate::support;
 
 /// Each source, and the GPU that it is for. Only Xe-HPG has products of 8 columns.
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 9] = [
     ("registers", "bmg"),
     ("memory", "bmg"),
     ("blocks", "bmg"),
     ("launches", "bmg"),
     ("faults", "bmg"),
     ("built_ins", "bmg"),
+    ("language", "bmg"),
+    ("sub_groups", "bmg"),
     ("narrow", "dg2"),
 ];
 
@@ -30,11 +32,23 @@ pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/executor/kernels/{name}.cpp"))
 }
 
+fn kernels(name: &str) -> Kernels {
+    let mut kernels = Kernels::new(name);
+    if matches!(name, "language" | "sub_groups") {
+        kernels.flag("-Xspirv-translator").flag(
+            "-spirv-ext=+SPV_INTEL_split_barrier,+SPV_INTEL_2d_block_io,\
+             +SPV_INTEL_subgroup_matrix_multiply_accumulate",
+        );
+    }
+    kernels.file(source(name));
+    kernels
+}
+
 pub fn open(name: &'static str, xpu: &Xpu) -> Library {
     type Key = (&'static str, String);
     static OPEN: LazyLock<Mutex<HashMap<Key, Library>>> = LazyLock::new(Mutex::default);
-    let mut kernels = Kernels::new(name);
-    kernels.file(source(name)).targets(support::targets());
+    let mut kernels = kernels(name);
+    kernels.targets(support::targets());
     let path = support::build(&format!("executor_{name}"), kernels.check(true));
     let mut all = OPEN.lock().unwrap();
     let library = all.entry((name, format!("{xpu} {:?}", xpu.checks())));
@@ -144,8 +158,8 @@ fn every_test_kernel_compiles_for_its_gpu() {
         return support::not_tested("no ocloc, so the test kernels were not built for a GPU");
     }
     for (name, gpu) in SOURCES {
-        let mut kernels = Kernels::new(name);
-        kernels.file(source(name)).targets([gpu]).cpu(false);
+        let mut kernels = kernels(name);
+        kernels.targets([gpu]).cpu(false);
         let built = kernels.build_to(support::scratch(&format!("executor_{name}_gpu")));
         assert_eq!(built.unwrap_or_else(|e| panic!("{e}")).targets, [gpu]);
     }

@@ -8,6 +8,7 @@ mod blocks;
 mod cases;
 mod checked;
 mod gpu_image;
+mod language;
 mod launches;
 mod lockstep;
 mod memory;
@@ -15,6 +16,7 @@ mod numbers;
 mod products;
 mod refusals;
 mod regions;
+mod sub_groups;
 mod waits;
 
 use tch_xpu_testing as support;

@@ -38,12 +38,13 @@ fn what_cannot_be_modelled_does_not_compile() {
             "RAW_SEND",
             &["unsupported.cpp", "cannot model raw_send"][..],
         ),
-        ("SCRATCH", &["cannot model", "work_group_scratch_memory"]),
-        ("ASSEMBLY", &["unsupported.cpp:", "asm"]),
+        (
+            "ASSEMBLY",
+            &["unsupported.cpp:", "assembly `lrp (M1, 16) %0"],
+        ),
         (
             "LANGUAGE",
             &[
-                "cannot model ESIMD_PRIVATE",
                 "cannot model parallel_for_work_group",
                 "cannot model device_global",
                 "cannot model this form of launch",

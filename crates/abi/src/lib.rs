@@ -10,10 +10,12 @@
 //! | [`syclbin`] | reading and writing SYCLBIN files |
 //! | [`symbol`] | the C++ names behind symbols |
 //! | [`gpu`] | GPU ids, their compatibility, and detection |
+//! | [`fault`] | what checked mode finds |
 //! | [`cache`] | where compiled code is kept |
 //! | [`headers`] | whether compiled code would now find other headers |
 
 pub mod cache;
+pub mod fault;
 pub mod gpu;
 pub mod headers;
 pub mod layout;

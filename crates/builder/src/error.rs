@@ -73,6 +73,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The message, without which step failed.
+    pub(crate) fn into_cause(self) -> String {
+        match self {
+            Self::Command { output, .. } => output,
+            other => other.to_string(),
+        }
+    }
+
     pub(crate) fn toolchain(problem: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::Toolchain {
             problem: problem.into(),

@@ -90,6 +90,8 @@ pub struct Kernels {
     pub(crate) check: bool,
     pub(crate) debug: bool,
     pub(crate) portable: bool,
+    /// Whether the one source is of another build system, under `tch-xpu emulate`.
+    pub(crate) emulated: bool,
     pub(crate) math: Math,
     pub(crate) syclbin: Option<State>,
     pub(crate) jobs: Option<usize>,

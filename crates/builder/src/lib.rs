@@ -16,12 +16,16 @@
 //! |---|---|
 //! | [`Kernels`] | what to build; `cargo` adds what a build script prints |
 //! | `pipeline` | which commands make each image |
+//! | `emulate` | the compiler and the device of `tch-xpu emulate` |
 //! | `cache` | runs a command unless its result is stored |
 //! | [`toolchain`] | finds and checks icpx, ocloc, libsycl and libtorch |
 //! | [`inspect`] | reads a finished library: exports, registers, spills, instructions |
 
 mod cache;
 mod cargo;
+#[cfg(unix)]
+#[doc(hidden)]
+pub mod emulate;
 mod env;
 mod error;
 mod files;

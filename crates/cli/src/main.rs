@@ -3,6 +3,8 @@
 mod build;
 mod devices;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod emulate;
 mod inspect;
 mod new;
 mod selftest;
@@ -18,6 +20,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "tch-xpu", version)]
 enum Command {
+    #[cfg(target_os = "linux")]
+    Emulate(emulate::Args),
     Build(build::Args),
     Inspect(inspect::Args),
     Devices(devices::Args),
@@ -28,11 +32,20 @@ enum Command {
     Wheel(wheel::Args),
     #[command(hide = true)]
     Module(wheel::module::Args),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, subcommand)]
+    Emulated(emulate::inner::Args),
 }
 
 fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+    let mut code = ExitCode::SUCCESS;
     let result = match Command::parse() {
+        #[cfg(target_os = "linux")]
+        Command::Emulate(args) => emulate::run(args).map(|status| code = status),
+        #[cfg(target_os = "linux")]
+        Command::Emulated(args) => emulate::inner::run(args, out).map(|status| code = status),
         Command::Build(args) => build::run(args),
         Command::Inspect(args) => inspect::run(args, out),
         Command::Devices(args) => devices::run(args, out),
@@ -43,7 +56,7 @@ fn main() -> ExitCode {
         Command::Module(args) => wheel::module::run(args, out),
     };
     let Err(error) = result else {
-        return ExitCode::SUCCESS;
+        return code;
     };
     // A reader such as `head` has seen enough.
     if error

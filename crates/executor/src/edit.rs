@@ -58,10 +58,20 @@ impl Edit {
             match *self {
                 Self::Begin(..) => places.push(inside.start..inside.start),
                 Self::Statement(_, names, _) => {
-                    let all = body.split_inclusive(|token| matches!(*token, ";" | "{" | "}"));
+                    // Braces inside parentheses end no statement.
+                    let mut depth = 0;
+                    let all = body.split_inclusive(|&token| {
+                        depth = if token == ";" {
+                            0
+                        } else {
+                            depth + nesting(token)
+                        };
+                        depth <= 0 && matches!(token, ";" | "{" | "}")
+                    });
                     let named = all.filter(|s| names.iter().all(|name| s.contains(name)));
                     for statement in named {
-                        let end = statement.last().filter(|&&last| last == ";")?;
+                        let is_whole = statement.iter().map(|it| nesting(it)).sum::<i32>() == 0;
+                        let end = statement.last().filter(|&&last| last == ";" && is_whole)?;
                         places.push(span(text, statement[0]).start..span(text, end).end);
                     }
                 }
@@ -143,6 +153,10 @@ fn bracketed<'t, 'a>(tokens: &'t [&'a str], open: &str, close: &str) -> Option<S
         depth == 0
     })?;
     Some(tokens.split_at(last + 1))
+}
+
+fn nesting(token: &str) -> i32 {
+    i32::from(token == "(") - i32::from(token == ")")
 }
 
 fn is_word(c: char) -> bool {
@@ -239,6 +253,7 @@ mod tests {
         let edit = Statement(Function("operator[]"), &["Wrap", "Kernel"], "new;");
         for statement in [
             "Wrap(Kernel);",
+            "Wrap(Kernel, T{});",
             "d::Wrap<A,\n B>::go(this, /* ; */ Kernel);",
         ] {
             let text = |middle: &str| {
@@ -248,7 +263,7 @@ mod tests {
             };
             assert_eq!(edited(edit, &text(statement)), Some(text("new;")));
             assert_eq!(edited(edit, &text("Wrap(Kernels);")), None);
-            assert_eq!(edited(edit, &text("Wrap(Kernel, T{});")), None);
+            assert_eq!(edited(edit, &text("run([] { Wrap(Kernel); });")), None);
         }
     }
 

@@ -57,6 +57,8 @@ const KERNEL_CODE: &[&str] = &[
     "-mllvm",
     "-pragma-unroll-threshold=400",
     "-Wno-pass-failed",
+    // A source may declare a built-in that is defined already.
+    "-Wno-ignored-attributes",
     "-Wno-psabi",
     "-Wno-sycl-strict",
     // Half of a work-item's stack.
@@ -98,10 +100,11 @@ fn for_compiler(flags: &[&'static str]) -> Vec<&'static str> {
 }
 
 /// For every pass over a source.
-pub const FRONT_END: [&str; 3] = [
+pub const FRONT_END: [&str; 4] = [
     "-D__SYCL_ANY_DEVICE_HAS_ANY_ASPECT__=1",
     "-D__SYCL_DISABLE_PARALLEL_FOR_RANGE_ROUNDING__",
     "--system-header-prefix=tch_xpu/executor/",
+    "--system-header-prefix=sycl/",
 ];
 
 /// For the pass that shows the kernels' attributes, and feeds Intel's compiler for CPUs.
@@ -128,15 +131,22 @@ pub fn checked_kernel_pass() -> impl Iterator<Item = &'static str> {
     CHECKED_CODE.iter().copied().chain(options)
 }
 
-/// For the dispatcher pass. Its debug information gives the build each dispatcher's C types.
+/// For the dispatcher pass.
 pub fn dispatcher_pass() -> Vec<&'static str> {
     let language = for_compiler(&[SYCL, &["-fsycl-is-host"]].concat());
-    [language, vec!["-g", "-Wno-psabi"]].concat()
+    [language, vec!["-Wno-psabi"]].concat()
 }
 
 /// For the sources of the runtime.
 pub fn runtime(checked: bool) -> impl Iterator<Item = &'static str> {
-    let flags = ["-std=c++20", "-O2", "-fp-model=precise", "-c"].into_iter();
+    let flags = [
+        "-std=c++20",
+        "-O2",
+        "-fp-model=precise",
+        "-no-intel-lib",
+        "-c",
+    ]
+    .into_iter();
     let flags = flags.chain(["-fvisibility=hidden", "-fno-omit-frame-pointer"]);
     flags.chain(checked.then_some(CHECKED))
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use tch_xpu_abi::syclbin::{SyclbinError, spirv};
+use tch_xpu_abi::symbol::is_free_function;
 
 /// The names of the kernels that an integration header lists.
 pub fn kernels(header: &str) -> impl Iterator<Item = String> {
@@ -25,23 +26,23 @@ pub fn plain_kernels(header: &str) -> Vec<String> {
     infos.filter_map(plain).collect()
 }
 
-/// The header that goes before the library's source number `index`.
-pub fn source(index: usize, plain_kernels: &[String]) -> String {
-    let id = |name: &String| format!("{}u,", kernel_id(index, name));
+/// The header that goes before a source, whose `number` no other source of its image has.
+pub fn source(number: u64, plain_kernels: &[String]) -> String {
+    let id = |name: &String| format!("{}u,", hash(number, name));
     let ids: String = plain_kernels.iter().map(id).collect();
     format!(
-        "#define TCH_XPU_SOURCE_INDEX {index}\n#define TCH_XPU_PLAIN_KERNELS {ids}\n\
+        "#define TCH_XPU_SOURCE_NUMBER {number}u\n#define TCH_XPU_PLAIN_KERNELS {ids}\n\
          #include <tch_xpu/executor/source.hpp>\n"
     )
 }
 
-/// As in `submit.hpp`.
-fn kernel_id(index: usize, name: &str) -> u64 {
+/// As in `state.hpp`.
+fn hash(seed: u64, name: &str) -> u64 {
     let step = |hash: u64, byte| {
         let mixed = hash ^ u64::from(byte);
         mixed.wrapping_mul(0x100_0000_01b3).wrapping_add(1)
     };
-    name.bytes().fold(index as u64, step) >> 1
+    name.bytes().fold(seed, step) >> 1
 }
 
 /// The `Id` of a kernel named `tch_xpu::executor::CLASS<Id>`.
@@ -50,9 +51,15 @@ pub(crate) fn id_in(symbol: &str, class: &str) -> Option<u64> {
     symbol.split_once(&start)?.1.split('E').next()?.parse().ok()
 }
 
-/// The `reqd_sub_group_size` of each kernel of a module that has one, by its id.
-pub(crate) fn sub_group_sizes(module: &[u8]) -> Result<BTreeMap<u64, u32>, SyclbinError> {
+/// The id under which the runtime asks for the attributes of the kernel with this symbol.
+fn id_of(symbol: &str) -> Option<u64> {
+    id_in(symbol, "Entry").or(is_free_function(symbol).then(|| hash(0, symbol)))
+}
+
+/// The `reqd_sub_group_size` of each kernel of a SPIR-V module that has one, by its id.
+pub fn sub_group_sizes(module: &[u8]) -> Result<BTreeMap<u64, u32>, SyclbinError> {
     let sizes = spirv::read(module)?.sub_group_sizes.into_iter();
-    let by_id = |(symbol, size): (String, u32)| Some((id_in(&symbol, "Entry")?, size));
-    Ok(sizes.filter_map(by_id).collect())
+    Ok(sizes
+        .filter_map(|(symbol, size)| Some((id_of(&symbol)?, size)))
+        .collect())
 }

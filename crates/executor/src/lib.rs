@@ -12,6 +12,7 @@ pub mod lockstep;
 pub mod overlay;
 pub mod symbols;
 pub mod tables;
+pub mod visa;
 
 /// The executor's headers and the sources of its runtime, by the names that include them.
 pub static HEADERS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/include");

@@ -13,7 +13,7 @@ use crate::HEADERS;
 use crate::edit::Edit::{
     self, Append, Begin, Body, Displace, DisplaceModelled, Prepend, Rename, Statement,
 };
-use crate::edit::Scope::{Class, Function};
+use crate::edit::Scope::{self, Class, Function};
 use crate::edit::words;
 
 /// A header, or with a final `*` all that begin so, and its edits.
@@ -36,7 +36,8 @@ const LAUNCHES: &[Header] = &[
             Statement(
                 Function("wrap_kernel"),
                 &["KernelWrapper", "NameT", "KernelFunc"],
-                "return tch_xpu::executor::submit<WrapAsVal, NameT, ElementType, PropertiesT>\
+                "tch_xpu::executor::note_properties(Props); \
+                 return tch_xpu::executor::submit<WrapAsVal, NameT, ElementType, PropertiesT>\
                  (*this, KernelFunc, params...);",
             ),
         ],
@@ -55,6 +56,14 @@ const LAUNCHES: &[Header] = &[
         ],
     ),
     (
+        "sycl/ext/intel/esimd/detail/defines_elementary.hpp",
+        // SPIR-V has no such variable, so there it must go with the kernels' bodies.
+        &[Append(
+            "#ifdef __SPIR__\n#undef ESIMD_PRIVATE\n#define ESIMD_PRIVATE \
+             __attribute__((opencl_private, sycl_explicit_simd, internal_linkage))\n#endif",
+        )],
+    ),
+    (
         "sycl/detail/is_device_copyable.hpp",
         &[
             Displace("__builtin_num_"),
@@ -71,6 +80,134 @@ const LAUNCHES: &[Header] = &[
             "__SYCL_KERNEL_ATTR__",
             "[[clang::unavailable(\"the CPU executor cannot model this form of launch\")]]",
         )],
+    ),
+];
+
+const KERNEL_FACTS: Edit = Prepend("#include <tch_xpu/executor/kernel_facts.hpp>");
+const KERNEL: Scope = Class("__SYCL_EXPORT kernel");
+const BUNDLE: Scope = Class("kernel_bundle");
+
+/// For both passes: queries, kernel objects and specialization constants.
+const QUERIES: &[Header] = &[
+    (
+        "sycl/device.hpp",
+        &[
+            Prepend("#include <tch_xpu/executor/limits.hpp>"),
+            Statement(
+                Function("get_info"),
+                &["get_info_impl"],
+                "return tch_xpu::executor::limited<Param>(\
+                 *this, detail::convert_from_abi_neutral(get_info_impl<Param>()));",
+            ),
+        ],
+    ),
+    (
+        "sycl/kernel.hpp",
+        &[
+            KERNEL_FACTS,
+            Statement(
+                Function("get_info"),
+                &["get_info_impl"],
+                "return tch_xpu::executor::kernel_info<Param>(impl);",
+            ),
+            Statement(KERNEL, &["is_kernel_device_specific_info_desc"], ""),
+            Statement(KERNEL, &["is_kernel_queue_specific_info_desc"], ""),
+            Statement(KERNEL, &["get_context"], ""),
+            Statement(KERNEL, &["get_kernel_bundle"], ""),
+            Statement(KERNEL, &["get_backend"], ""),
+            Begin(KERNEL, "TCH_XPU_KERNEL_QUERIES"),
+        ],
+    ),
+    (
+        "sycl/handler.hpp",
+        &[
+            Statement(
+                Function("set_arg"),
+                &["setArgHelper", "ArgIndex", "Arg", "move"],
+                "tch_xpu::executor::note_argument(ArgIndex, Arg); \
+                 setArgHelper(ArgIndex, std::move(Arg));",
+            ),
+            Begin(
+                Function("parallel_for_impl"),
+                "using namespace tch_xpu::executor::absent; \
+                 tch_xpu::executor::note_properties(Props); \
+                 if (tch_xpu::executor::launch_kernel_object(*this, Kernel, NDRange)) return;",
+            ),
+            Begin(
+                Function("single_task"),
+                "using namespace tch_xpu::executor::absent; if (tch_xpu::executor::\
+                 launch_kernel_object(*this, Kernel, nd_range<1>(1, 1))) return;",
+            ),
+        ],
+    ),
+    (
+        "sycl/kernel_bundle.hpp",
+        &[
+            Prepend("#include <tch_xpu/executor/kernel_ids.hpp>"),
+            Begin(
+                Class("__SYCL_EXPORT kernel_id"),
+                "friend struct tch_xpu::executor::KernelIds;",
+            ),
+            Statement(
+                Function("get_kernel_id"),
+                &["get_kernel_id_impl", "KernelName"],
+                "return tch_xpu::executor::id_of_kernel<kernel_id, KernelName>();",
+            ),
+            Statement(
+                Function("get_kernel_id"),
+                &["get_kernel_id_impl", "Func"],
+                "return tch_xpu::executor::id_of_function<kernel_id, Func>();",
+            ),
+            Statement(
+                Function("get_kernel_bundle"),
+                &["get_kernel_bundle_impl", "KernelIDs"],
+                "auto Impl = detail::get_kernel_bundle_impl(\
+                 Ctx, UniqueDevices, tch_xpu::executor::KernelIds::others(KernelIDs), State);",
+            ),
+            Statement(
+                Function("has_kernel_bundle"),
+                &["has_kernel_bundle_impl", "KernelIDs"],
+                "const auto others = tch_xpu::executor::KernelIds::others(KernelIDs); \
+                 return others.empty() || detail::has_kernel_bundle_impl(Ctx, Devs, others, State);",
+            ),
+            Statement(
+                BUNDLE,
+                &["kernel_bundle_plain", "has_kernel", "KernelID"],
+                "return tch_xpu::executor::KernelIds::find(KernelID) || \
+                 kernel_bundle_plain::has_kernel(KernelID);",
+            ),
+            Statement(
+                BUNDLE,
+                &["kernel_bundle_plain", "get_kernel", "KernelID"],
+                "auto own = tch_xpu::executor::KernelIds::find(KernelID); return own ? detail::\
+                 createSyclObjFromImpl<kernel>(own) : kernel_bundle_plain::get_kernel(KernelID);",
+            ),
+            Statement(
+                BUNDLE,
+                &["kernel_bundle_plain", "get_kernel", "KernelName"],
+                "return get_kernel(get_kernel_id<KernelName>());",
+            ),
+            Statement(
+                BUNDLE,
+                &["kernel_bundle_plain", "get_kernel", "Func"],
+                "return get_kernel(ext::oneapi::experimental::get_kernel_id<Func>());",
+            ),
+            Statement(
+                BUNDLE,
+                &["get_spec_constant_symbolic_ID"],
+                "const char* SpecSymName = \"\"; static_assert(sizeof(SpecName) == 0, \"the CPU \
+                 executor cannot model the specialization constants of a kernel bundle: set them \
+                 on the handler\");",
+            ),
+            Body(
+                Function("handler::set_specialization_constant"),
+                "tch_xpu::executor::set_constant<SpecName>(Value);",
+            ),
+            Body(
+                Function("handler::get_specialization_constant"),
+                "return tch_xpu::executor::get_constant<SpecName>();",
+            ),
+        ],
     ),
 ];
 
@@ -98,7 +235,35 @@ const KERNELS: &[Header] = &[
             Displace("__spirv_IAddCarry"),
             Displace("__spirv_ISubBorrow"),
             Displace("__spirv_ReadClockKHR"),
+            Displace("__spirv_SubgroupBlockReadINTEL"),
         ],
+    ),
+    (
+        "sycl/ext/oneapi/work_group_scratch_memory.hpp",
+        &[Body(
+            Function("get_work_group_scratch_memory"),
+            "return tch_xpu::executor::worker().slm + tch_xpu::executor::worker().slm_scratch;",
+        )],
+    ),
+    (
+        "sycl/kernel_handler.hpp",
+        &[
+            Prepend(
+                "namespace tch_xpu::executor { template <auto& Constant> auto get_constant(); }",
+            ),
+            Body(
+                Function("get_specialization_constant"),
+                "return tch_xpu::executor::get_constant<S>();",
+            ),
+        ],
+    ),
+    (
+        "sycl/ext/oneapi/kernel_properties/*",
+        // It would make a SYCL kernel, on which the sanitizer's pass crashes.
+        &[Append(
+            "#ifdef TCH_XPU_CHECKED\n#undef SYCL_EXT_ONEAPI_FUNCTION_PROPERTY\n\
+             #define SYCL_EXT_ONEAPI_FUNCTION_PROPERTY(...)\n#endif",
+        )],
     ),
     (
         "sycl/ext/oneapi/work_group_static.hpp",
@@ -157,9 +322,12 @@ const KERNELS: &[Header] = &[
     ),
     (
         "sycl/ext/intel/esimd/detail/defines_elementary.hpp",
+        // The section takes its rights from an ordinary variable.
         &[Append(
-            "#undef ESIMD_PRIVATE\n#define ESIMD_PRIVATE __attribute__((\
-             unavailable(\"the CPU executor cannot model ESIMD_PRIVATE variables\")))",
+            "#ifndef TCH_XPU_PRIVATE\n#define TCH_XPU_PRIVATE\n\
+             [[gnu::section(\"tch_xpu_private\")]] static char tch_xpu_writable;\n#endif\n\
+             #undef ESIMD_PRIVATE\n#define ESIMD_PRIVATE __attribute__((\
+             opencl_private, sycl_explicit_simd, section(\"tch_xpu_private\")))",
         )],
     ),
     (
@@ -273,7 +441,10 @@ pub fn edited(root: &Path, version: ToolVersion, libsycl: u32) -> Result<[Overla
         Ok(Vec::from_iter(edited.clone()))
     };
     let direct = if libsycl >= 9 { DIRECT_LAUNCHES } else { &[] };
-    Ok([apply(&[LAUNCHES, direct].concat())?, apply(KERNELS)?])
+    Ok([
+        apply(&[LAUNCHES, QUERIES, direct].concat())?,
+        apply(KERNELS)?,
+    ])
 }
 
 /// The built-ins that the executor's headers name.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use object::{Object, ObjectSymbol};
 use tch_xpu_abi::symbol::demangle;
 
+use crate::visa;
+
 /// The ESIMD intrinsics that the executor cannot model, and what a kernel's author knows them as.
 pub const UNSUPPORTED: &[(&[&str], &str)] = &[
     (
@@ -57,7 +59,15 @@ pub const UNSUPPORTED: &[(&[&str], &str)] = &[
 ];
 
 /// How the names of the compiler's built-ins and device libraries begin.
-const BUILT_IN: &[&str] = &["__esimd_", "__spirv_", "__sycl_", "__devicelib_", "__imf_"];
+const BUILT_IN: &[&str] = &[
+    "__esimd_",
+    "__spirv_",
+    "__sycl_",
+    "__devicelib_",
+    "__imf_",
+    "__builtin_IB_",
+    "intel_sub_group_",
+];
 
 /// What would end the process, and the runtime's function that ends only the launch.
 const TRAPS: &[(&str, &str)] = &[
@@ -77,17 +87,16 @@ const TRAPS: &[(&str, &str)] = &[
 /// The entry points, which the dispatchers name: `tch_xpu::executor::enter`.
 const ENTRY_POINT: &str = "_ZN7tch_xpu8executor5enterE";
 
-/// `tch_xpu::executor::sub_group_size()`.
-const SUB_GROUP_SIZE: &str = "_ZN7tch_xpu8executor14sub_group_sizeEv";
-
-/// `tch_xpu::executor::barrier(Team)`.
-const BARRIER: &str = "_ZN7tch_xpu8executor7barrierENS0_4TeamE";
+/// How the symbols of the runtime begin.
+const RUNTIME: &str = "_ZN7tch_xpu8executor";
 
 /// What some objects define, and what they need.
 pub struct Symbols {
     defined: BTreeSet<String>,
     /// For each object.
     undefined: Vec<Vec<String>>,
+    /// For each object, the inline assembly that cannot run.
+    assembly: Vec<BTreeSet<String>>,
 }
 
 impl Symbols {
@@ -106,7 +115,16 @@ impl Symbols {
             defined.extend(names(false));
             undefined.push(names(true).collect());
         }
-        Ok(Self { defined, undefined })
+        Ok(Self {
+            defined,
+            undefined,
+            assembly: objects.iter().map(|bytes| visa::refused(bytes)).collect(),
+        })
+    }
+
+    /// What the objects define for others.
+    pub fn defined(&self) -> impl Iterator<Item = &str> {
+        self.defined.iter().map(String::as_str)
     }
 
     /// What any of the objects needs from elsewhere.
@@ -114,15 +132,35 @@ impl Symbols {
         self.undefined.iter().flatten().map(String::as_str)
     }
 
-    /// Whether the size of a sub-group matters to the object number `index`.
-    pub fn uses_sub_groups(&self, index: usize) -> bool {
-        let symbols = &self.undefined[index];
-        symbols.iter().any(|symbol| symbol == SUB_GROUP_SIZE)
+    /// Whether any object calls one of these functions of the runtime.
+    fn calls(&self, functions: &[&str]) -> bool {
+        let is_it = |symbol: &str, name: &str| {
+            let start = format!("{}{name}E", name.len());
+            (symbol.strip_prefix(RUNTIME)).is_some_and(|rest| rest.starts_with(&start))
+        };
+        self.needed()
+            .any(|symbol| functions.iter().any(|name| is_it(symbol, name)))
     }
 
-    /// Whether work-items wait for each other in the object number `index`.
-    pub fn has_barriers(&self, index: usize) -> bool {
-        self.undefined[index].iter().any(|symbol| symbol == BARRIER)
+    /// Whether the size of a sub-group matters.
+    pub fn uses_sub_groups(&self) -> bool {
+        self.calls(&["sub_group_size"])
+    }
+
+    /// Whether work-items wait for each other.
+    pub fn has_barriers(&self) -> bool {
+        self.calls(&["barrier"])
+    }
+
+    /// Whether they need `runtime/visa`.
+    pub fn uses_registers(&self) -> bool {
+        self.calls(&[
+            "run_visa",
+            "move_block_2d",
+            "multiply_matrices",
+            "new_payload",
+            "change_payload",
+        ])
     }
 
     /// Whether any object calls `printf`, or what the compiler makes of that.
@@ -135,7 +173,14 @@ impl Symbols {
     /// the `host` pass of the sources does.
     pub fn check(&self, host: &Self, sources: &[PathBuf]) -> Result<(), String> {
         let mut problems = BTreeSet::new();
-        for (source, symbols) in sources.iter().zip(&self.undefined) {
+        for ((source, symbols), assembly) in sources.iter().zip(&self.undefined).zip(&self.assembly)
+        {
+            problems.extend(assembly.iter().map(|line| {
+                format!(
+                    "{}: error: the CPU executor cannot model the inline assembly `{line}`",
+                    source.display()
+                )
+            }));
             let is_hosts =
                 |name: &&String| host.defined.contains(*name) && !self.defined.contains(*name);
             for name in symbols.iter().filter(is_hosts) {
@@ -162,10 +207,15 @@ impl Symbols {
 
     /// A list for `objcopy --redefine-syms`. An inline function has one name in both passes, but
     /// other instructions and often another body, so the linker must not take one for the other.
-    pub fn renames(&self) -> String {
-        let own = self.defined.iter();
-        let own = own.filter(|name| !name.starts_with(ENTRY_POINT));
-        own.map(|name| format!("{name} {name}.kernel\n"))
+    ///
+    /// `is_elsewhere` tells the undefined functions that another object's kernel code defines.
+    pub fn renames(&self, is_elsewhere: impl Fn(&str) -> bool) -> String {
+        let is_users =
+            |name: &&str| !name.starts_with(RUNTIME) && TRAPS.iter().all(|(trap, _)| trap != name);
+        let others = self.needed().filter(is_users);
+        let own = self.defined().filter(|name| !name.starts_with(ENTRY_POINT));
+        own.chain(others.filter(|name| is_elsewhere(name)))
+            .map(|name| format!("{name} {name}.kernel\n"))
             .chain(TRAPS.iter().map(|(old, new)| format!("{old} {new}\n")))
             .collect()
     }

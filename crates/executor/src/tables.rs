@@ -1,8 +1,7 @@
 //! The one generated source of an image: what the runtime must know of this library.
 
-use tch_xpu_abi::syclbin::SyclbinError;
+use std::collections::BTreeMap;
 
-use crate::header::sub_group_sizes;
 use crate::lockstep::{Code, Kernel};
 
 /// How the mangled names of SYCL's allocators begin, and the macro of `tables.hpp` that wraps them.
@@ -30,13 +29,15 @@ const DEPENDENCIES: [&str; 2] = [
 #[derive(Default)]
 pub struct Tables {
     /// Kernel ids, and the sub-group sizes that they require.
-    sub_group_sizes: Vec<(u64, u32)>,
+    pub sub_group_sizes: BTreeMap<u64, u32>,
     /// Macros, and the symbols that they wrap.
     wrapped: Vec<(&'static str, String)>,
     /// The statements of `lockstep_kernel`.
     lockstep: Vec<String>,
     /// Whether a kernel calls `printf`.
     pub prints: bool,
+    /// The one source that it is for, under `emulate`.
+    pub emulated_source: Option<String>,
 }
 
 impl Tables {
@@ -48,12 +49,6 @@ impl Tables {
             all.lockstep.extend(part.lockstep);
         }
         all
-    }
-
-    /// Notes the `reqd_sub_group_size` of each kernel of a SPIR-V module.
-    pub fn add_attributes(&mut self, module: &[u8]) -> Result<(), SyclbinError> {
-        self.sub_group_sizes.extend(sub_group_sizes(module)?);
-        Ok(())
     }
 
     /// Has `kernels` run in lockstep, by this code.
@@ -114,14 +109,22 @@ impl Tables {
         for (wrapper, symbol) in &self.wrapped {
             text += &format!("{wrapper}({symbol})\n");
         }
-        text += "namespace tch_xpu::executor {\nuint32_t required_sub_group_size(uint64_t id) {\n";
+        text += "namespace tch_xpu::executor {\nstatic uint32_t size_of(uint64_t id) {\n";
         for (id, size) in &self.sub_group_sizes {
             text += &format!("  if (id == {id}u) return {size};\n");
         }
-        text += "  return 0;\n}\n";
-        text += &format!("bool kernels_print() {{ return {}; }}\n", self.prints);
-        text += "const LockstepKernel* lockstep_kernel(uint64_t id, bool has_avx512) {\n";
-        text + &self.lockstep.concat() + "return nullptr;\n}\n}\n"
+        let source = self.emulated_source.as_ref();
+        let source = source.map_or("nullptr".into(), |name| literal(name.as_bytes()));
+        text + &format!(
+            "  return 0;\n}}\n\
+             static const LockstepKernel* lockstep(uint64_t id, bool has_avx512) {{\n\
+             {}return nullptr;\n}}\n\
+             static const Table table{{TCH_XPU_RUNTIME_NAME, {source}, {}, size_of, lockstep}};\n\
+             [[gnu::used, gnu::retain, gnu::section(\"tch_xpu_tables\")]]\n\
+             static const Table* entry = &table;\n}}\n",
+            self.lockstep.concat(),
+            self.prints,
+        )
     }
 }
 

@@ -48,6 +48,7 @@ fn same_fault_kinds() -> String {
         Surface,
         Region,
         Undefined,
+        UseAfterFree,
     ];
     let named = kinds.map(|kind| (kind.to_string().replace('-', "_"), kind as u32));
     let mut code = String::from("switch (kind) {\n");

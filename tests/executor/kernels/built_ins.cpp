@@ -20,6 +20,19 @@ template <class T> T mantissa(T x) {
   int exponent;
   return frexp(x, &exponent);
 }
+template <class T> T fraction(T x) {
+  T whole;
+  return fract(x, &whole) + 0 * whole;
+}
+template <class T> int quotient(T x, T y) {
+  int low_bits;
+  return remquo(x, y, &low_bits), low_bits % 8;
+}
+template <class T> int gamma_sign(T x) {
+  int sign;
+  return lgamma_r(x, &sign), sign;
+}
+template <class T> vec<T, 3> point(T x, T y) { return {x, y, x + y}; }
 
 // clang-format off
 // `n` is a small integer. `p` and `q` are from 1 to 9, where the approximate functions are defined,
@@ -30,7 +43,9 @@ template <class T> T mantissa(T x) {
   X(erfc(a)) X(exp(a)) X(exp10(a)) X(exp2(a)) X(expm1(a)) X(hypot(a, b)) X(lgamma(p + 2)) X(log(a)) \
   X(log10(a)) X(log1p(a)) X(log2(a)) X(pow(a, b)) X(pown(a, n)) X(powr(a, b)) X(rsqrt(a)) X(sin(a)) \
   X(sinh(a)) X(sinpi(a)) X(tan(a)) X(tanh(a)) X(tanpi(a)) X(tgamma(a)) X(degrees(a)) X(radians(a)) \
-  X(sqrt(a)) X(a / b) X(mad(p, q, p)) X(mix(p, q, T(0.25))) X(smoothstep(T(1), T(10), p))
+  X(sqrt(a)) X(a / b) X(mad(p, q, p)) X(mix(p, q, T(0.25))) X(smoothstep(T(1), T(10), p))        \
+  X(rootn(a, n)) X(length(point(p, q))) X(distance(point(p, q), point(-q, -p))) X(length(a))       \
+  X(normalize(point(p, q))[1]) X(dot(point(p, q), point(q, p))) X(cross(point(p, q), point(-q, p))[2])
 #define EXACT(X)                                                                                   \
   X(ceil(a)) X(copysign(a, p - 5)) X(fabs(a)) X(fdim(a, b)) X(floor(a)) X(fma(a, b, c))            \
   X(plain(fmax(a, b))) X(plain(fmin(a, b))) X(fmod(a, b)) X(ilogb(p)) X(ldexp(a, n)) X(logb(a))          \
@@ -40,6 +55,7 @@ template <class T> T mantissa(T x) {
   X(isgreater(a, b)) X(isgreaterequal(a, b)) X(isless(a, b)) X(islessequal(a, b))                  \
   X(islessgreater(a, b)) X(isordered(a, b)) X(isunordered(a, b)) X(isfinite(a)) X(isinf(a))        \
   X(isnan(a)) X(isnormal(a)) X(signbit(a)) X(select(a, b, n > 0)) X(bitselect(p, q, p))            \
+  X(fraction(w)) X(quotient(w, q)) X(gamma_sign(T(0.01) - p)) X(sycl::nan(unsigned(n)))            \
   ROUNDINGS(X, int, w) ROUNDINGS(X, half, a) ROUNDINGS(X, float, a)
 #define ROUNDINGS(X, To, x)                                                                        \
   X((convert<To, Mode::automatic>(x))) X((convert<To, Mode::rte>(x))) X((convert<To, Mode::rtz>(x))) \
@@ -48,7 +64,8 @@ template <class T> T mantissa(T x) {
   X(space::cos(p) + 2) X(space::divide(p, q)) X(space::exp(p)) X(space::exp10(p)) X(space::exp2(p)) \
   X(space::log(p) + 1) X(space::log10(p) + 1) X(space::log2(p) + 1) X(space::powr(p, q))           \
   X(space::recip(p)) X(space::rsqrt(p)) X(space::sin(p) + 2) X(space::sqrt(p)) X(space::tan(p / 9))
-#define APPROXIMATE(X) APPROXIMATE_IN(X, native) APPROXIMATE_IN(X, half_precision)
+#define APPROXIMATE(X) APPROXIMATE_IN(X, native) APPROXIMATE_IN(X, half_precision)                   \
+  X(fast_length(point(p, q))) X(fast_distance(point(p, q), point(-q, p))) X(fast_normalize(point(p, q))[0])
 #define INTEGER(X)                                                                                 \
   X(abs(T(a | 1))) X(abs_diff(T(a / 2), T(b / 2))) X(add_sat(a, b)) X(sub_sat(a, b)) X(mad_sat(int16_t(a), int16_t(b), int16_t(c))) \
   X(hadd(a, b)) X(rhadd(a, b)) X(mul_hi(a, b)) X(mad_hi(a, b, c)) X(max(a, b)) X(min(a, b))        \

@@ -1,28 +1,17 @@
 // What the CPU executor must refuse to compile, chosen by a macro.
 #include "cases.hpp"
 
-#include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
-
 #if defined(RAW_SEND)
 ONE(send, uint32_t, uint32_t) { raw_send<1, 0xf, 1>(simd<uint32_t, 16>(in), 0, 0x4200584); }
 #elif defined(ASSEMBLY)
 ONE(assembly, float, float) {
   simd<float, 16> v(in);
 #ifdef __SYCL_DEVICE_ONLY__
-  asm("add (M1, 16) %0 %0 %0" : "+r"(v.data_ref()));
+  asm("lrp (M1, 16) %0 %0 %0 %0" : "+r"(v.data_ref()));
 #endif
   put(out, v);
 }
-#elif defined(SCRATCH)
-DISPATCHER(scratch, int, int) {
-  queue->parallel_for(sycl::nd_range<1>(1, 1), [=](sycl::nd_item<1>) {
-    *out = *static_cast<int*>(sycl::ext::oneapi::experimental::get_work_group_scratch_memory());
-  });
-}
 #elif defined(LANGUAGE)
-ESIMD_PRIVATE simd<int, 16> per_item;
-ONE(private_variable, int, int) { put(out, per_item); }
-
 DISPATCHER(hierarchical, int, int) {
   queue->submit([&](sycl::handler& h) {
     h.parallel_for_work_group(sycl::range<1>(1), [=](sycl::group<1>) { *out = *in; });

@@ -41,6 +41,11 @@ impl Gmdid {
         )
     }
 
+    /// The reverse of [`Self::from_ip_version`].
+    pub const fn ip_version(self) -> u32 {
+        (self.architecture as u32) << 22 | (self.release as u32) << 14 | self.revision as u32
+    }
+
     /// Whether machine code compiled for `self` runs on `gpu`. The relation holds one way only.
     pub fn runs_on(self, gpu: Gmdid) -> bool {
         self == gpu || ALSO_RUNS_ON.contains(&(self, gpu))

@@ -5,10 +5,12 @@ mod feature;
 mod gmdid;
 mod known;
 pub mod level_zero;
+mod limits;
 mod options;
 
 pub use detect::{Detection, FORCE_GMDID, Gpu, detect, detect_with};
 pub use feature::{Feature, ParseFeatureError};
 pub use gmdid::{Gmdid, ParseGmdidError};
 pub use known::{KNOWN_GPUS, KnownGpu};
+pub use limits::{LIMITS, Limits};
 pub use options::{Math, register_options};

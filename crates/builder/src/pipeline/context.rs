@@ -34,7 +34,7 @@ pub(crate) struct Build<'a> {
     flagged_files: Vec<String>,
     /// Relative where they lie under the working folder, so that a checkout's place is in no key.
     pub sources: Vec<PathBuf>,
-    include_dirs: Vec<PathBuf>,
+    pub include_dirs: Vec<PathBuf>,
     /// Where the author's and the executor's headers are unpacked.
     pub headers: PathBuf,
     pub runner: Runner,
@@ -146,6 +146,16 @@ impl<'a> Build<'a> {
     /// Compiles one of [`Self::sources`] with the user's options, and tracks every header. The
     /// caller adds what to produce: `-fsycl`, `-c` and an output, for example.
     pub fn compile(&self, source: &Path, kind: ImageKind) -> Result<Step> {
+        self.compile_with(source, kind, |step| step)
+    }
+
+    /// The same, with what `first` adds ahead of the user's flags.
+    pub fn compile_with(
+        &self,
+        source: &Path,
+        kind: ImageKind,
+        first: impl FnOnce(Step) -> Step,
+    ) -> Result<Step> {
         let contents = files::digest(&self.runner.env.cwd.join(source))?;
         let (own, users) = match kind {
             ImageKind::Gpu => (self.sycl_flags(), &self.flags.gpu),
@@ -154,7 +164,7 @@ impl<'a> Build<'a> {
                 &self.flags.executor,
             ),
         };
-        let step = self.front_end(source, kind.into(), &own)?.args(users);
+        let step = first(self.front_end(source, kind.into(), &own)?).args(users);
         // Or the driver takes a header that it cannot read for a crash, and dumps its sources.
         let step = step.arg("-fno-crash-diagnostics");
         // Some of the user's flags are for the device link.
@@ -174,7 +184,9 @@ impl<'a> Build<'a> {
             self.compiler.version_number()
         ));
         // No assertion or line table is to name the builder's folders. A later map goes first.
-        let home = env.path("HOME").filter(|home| home.parent().is_some());
+        // Another build system's program may find its files by `__FILE__`.
+        let is_renamed = |dir: &Path| dir.parent().is_some() && !self.kernels.emulated;
+        let home = env.path("HOME").filter(|home| is_renamed(home));
         step = step.args(home.map(|home| format!("-ffile-prefix-map={}=~", home.display())));
         step = step
             .arg("-ffile-compilation-dir=.")
@@ -192,7 +204,7 @@ impl<'a> Build<'a> {
             );
         }
         step = step.movable(&self.headers, "tch-xpu").searches(folder);
-        if folder.is_absolute() && folder.parent().is_some() {
+        if folder.is_absolute() && is_renamed(folder) {
             step = step.movable(folder, ".");
         }
         for dir in self.include_dirs.iter().chain([&self.headers]) {
@@ -202,14 +214,20 @@ impl<'a> Build<'a> {
             // Ahead of INCLUDE, where conda puts a ur_api.h of another release.
             step = step.arg("-isystem").arg(self.compiler.root.join("include"));
         }
-        let listed = headers::VARIABLES.iter().flat_map(|name| env.paths(name));
-        let searched: Vec<_> = flagged_dirs(&self.flags.gpu).chain(listed).collect();
+        let searched = self.flagged_dirs();
         if !searched.is_empty() {
             // Some may count as the system's, whose headers a device pass lists only if it is asked.
             step = step.args(["-Xclang", "-sys-header-deps"]);
         }
         let step = searched.iter().fold(step, |step, dir| step.searches(dir));
         Ok(self.flagged_files.iter().fold(step, Step::key))
+    }
+
+    /// The folders of headers that flags and variables name.
+    pub fn flagged_dirs(&self) -> Vec<PathBuf> {
+        let listed = headers::VARIABLES.iter();
+        let listed = listed.flat_map(|name| self.runner.env.paths(name));
+        flagged_dirs(&self.flags.gpu).chain(listed).collect()
     }
 
     /// Links the device code of objects compiled with `-fsycl -c` into one more host object. The
@@ -244,7 +262,7 @@ impl<'a> Build<'a> {
     }
 }
 
-fn headers() -> Vec<(&'static Path, &'static [u8])> {
+pub(crate) fn headers() -> Vec<(&'static Path, &'static [u8])> {
     let folders = [&HEADERS, &tch_xpu_executor::HEADERS].into_iter();
     let entries = folders.flat_map(|dir| dir.find("**/*").expect("the pattern is valid"));
     let files = entries.filter_map(|entry| entry.as_file());

@@ -12,17 +12,17 @@ use crate::targets::Targets;
 const MAX_FILE_DEPTH: usize = 32;
 
 /// Options whose value is the next argument. So is that of each which starts with `-X`.
-const WITH_VALUE: &str =
-    "-D -U -I -L -l -u -z -include -imacros -isystem -iquote -idirafter -mllvm";
+const WITH_VALUE: &str = "-D -U -I -L -l -u -z -include -imacros -isystem -iquote -idirafter -mllvm -o -x -MF -MT -MQ \
+     -B -T -e -isysroot --sysroot -target --param -include-pch";
 /// The build sees to these itself. A library's symbols are private to it in any case, and hiding them
 /// would lose its plain dispatchers.
 const IMPLIED: &str = "-fsycl -c -shared -fvisibility=hidden -fvisibility=internal";
 /// How the flags begin that are for the linker alone,
-const LINKER: &str = "-l -L -Wl, -Xlinker -z -fuse-ld= -static-lib -rdynamic";
+pub(crate) const LINKER: &str = "-l -L -Wl, -Xlinker -z -fuse-ld= -static-lib -rdynamic";
 /// for the linker too,
 const EVERY_STEP: &str = "-pthread -qmkl -fopenmp -fiopenmp -qopenmp";
 /// and for the GPU image alone.
-const GPU: &str = "-fsycl- -fno-sycl- -Xs -ftarget- -foffload- -fno-offload- --offload- \
+pub(crate) const GPU: &str = "-fsycl- -fno-sycl- -Xs -ftarget- -foffload- -fno-offload- --offload- \
                    --no-offload- -flink-huge-device-code -flto -ipo";
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,15 @@ pub(crate) struct Flags {
 impl Flags {
     pub fn new(given: &[String], cwd: &Path, targets: &Targets) -> Result<Self> {
         let mut flags = Self::default();
-        let mut words = flags.expand(given, cwd, 0)?.into_iter();
+        for (flag, value) in flags.split(given, cwd)? {
+            flags.add(flag, value, targets);
+        }
+        Ok(flags)
+    }
+
+    /// Each argument, with the next one if that is its value.
+    pub fn split(&mut self, given: &[String], cwd: &Path) -> Result<Vec<(String, Option<String>)>> {
+        let (mut words, mut all) = (self.expand(given, cwd, 0)?.into_iter(), Vec::new());
         while let Some(flag) = words.next() {
             let is_joined = flag.starts_with("-Xs")
                 && !["-Xsycl-", "-Xspirv-"]
@@ -56,13 +64,13 @@ impl Flags {
             let value = has_value
                 .then(|| words.next().ok_or_else(lacks))
                 .transpose()?;
-            flags.add(flag, value, targets);
+            all.push((flag, value));
         }
-        Ok(flags)
+        Ok(all)
     }
 
     fn add(&mut self, flag: String, value: Option<String>, targets: &Targets) {
-        let starts = |heads: &str| heads.split_whitespace().any(|head| flag.starts_with(head));
+        let starts = |heads| starts(&flag, heads);
         let is_file = [".a", ".o", ".so", ".lib", ".obj"]
             .iter()
             .any(|end| flag.ends_with(end));
@@ -156,6 +164,10 @@ impl Flags {
     }
 }
 
-fn is_among(flag: &str, list: &str) -> bool {
+pub(crate) fn starts(flag: &str, heads: &str) -> bool {
+    heads.split_whitespace().any(|head| flag.starts_with(head))
+}
+
+pub(crate) fn is_among(flag: &str, list: &str) -> bool {
     list.split_whitespace().any(|one| one == flag)
 }

@@ -42,10 +42,12 @@ pub(super) fn library(build: &Build, builds: &[Vec<u8>]) -> Result<Vec<u8>> {
 type Inner = ((ImageKind, Vec<u8>), Vec<String>);
 
 fn objects(build: &Build, kind: ImageKind) -> Result<Objects> {
-    match kind {
-        ImageKind::Gpu => gpu::objects(build),
-        _ => cpu::objects(build, kind),
+    if kind == ImageKind::Gpu {
+        return gpu::objects(build);
     }
+    let (mut objects, _) = cpu::objects(build, kind)?;
+    (objects.link_flags).extend(tch_xpu_executor::flags::LINK.map(String::from));
+    Ok(objects)
 }
 
 fn image(build: &Build, kind: ImageKind) -> Result<Inner> {
@@ -58,10 +60,7 @@ fn image(build: &Build, kind: ImageKind) -> Result<Inner> {
 fn optional_cpu(build: &Build) -> Option<Inner> {
     let aside = build.aside();
     let warn = |error| {
-        let cause = match aside.runner.cause(error) {
-            Error::Command { output, .. } => output,
-            other => other.to_string(),
-        };
+        let cause = aside.runner.cause(error).into_cause();
         build.runner.warn(format!(
             "the library has no cpu image, so it runs on GPUs alone. `.cpu(false)` or `cpu = false` \
              says that this is meant; the target `cpu` makes it an error. The cause:\n{cause}"

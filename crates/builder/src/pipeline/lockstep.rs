@@ -21,11 +21,8 @@ pub(super) fn compile(
     plain: &[String],
     uses_sub_groups: bool,
 ) -> Option<Lockstep> {
-    let warn = |error| {
-        let cause = match error {
-            Error::Command { output, .. } => output,
-            other => other.to_string(),
-        };
+    let warn = |error: Error| {
+        let cause = error.into_cause();
         source.build.runner.warn(format!(
             "the barriers of {} will be slow on the CPU executor, since Intel's OpenCL compiler \
              for CPUs could not take it: {cause}",

@@ -4,15 +4,18 @@
 //! steps that [`Build`] offers. `link` then makes a shared library of each set, and `images` nests
 //! the others in the first. `syclbin` takes the place of all these for a SYCLBIN file.
 
+mod assembly;
 mod compile_commands;
 mod context;
 mod cpu;
-mod flags;
+pub(crate) mod flags;
 mod gpu;
 mod images;
 pub(crate) mod link;
 mod lockstep;
 mod machine_code;
+#[cfg(unix)]
+pub(crate) mod object;
 mod passes;
 mod preamble;
 mod prototypes;
@@ -28,6 +31,10 @@ use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::symbol::short_name;
 
 pub(crate) use context::Build;
+#[cfg(unix)]
+pub(crate) use context::headers;
+#[cfg(unix)]
+pub(crate) use cpu::VERSION;
 pub(crate) use link::Objects;
 
 use crate::cache::Cache;

@@ -6,7 +6,7 @@ use std::path::Path;
 use tch_xpu_abi::library::ImageKind;
 use tch_xpu_executor::{flags, header, lockstep};
 
-use super::{Build, preamble};
+use super::{Build, assembly, preamble};
 use crate::cache::{Artifact, Step};
 use crate::error::Result;
 
@@ -16,6 +16,8 @@ pub(super) struct Source<'a> {
     /// The folders of edited headers: for dispatchers, and for kernels.
     pub overlays: (&'a Path, &'a Path),
     pub index: usize,
+    /// It is in the ids of its kernels.
+    pub number: u64,
     pub kind: ImageKind,
 }
 
@@ -25,12 +27,11 @@ impl Source<'_> {
         let build = self.build;
         let include = build.compiler.root.join("include");
         let step = build
-            .compile(file, self.kind)?
+            .compile_with(file, self.kind, |step| step.path("-I", overlay))?
             .args(flags::FRONT_END)
             .movable(overlay, "dpcpp")
             .movable(&include, "dpcpp")
             .searches(overlay)
-            .path("-isystem", overlay)
             .path("-isystem", &include.join("sycl/stl_wrappers"))
             .path("-isystem", &include)
             .arg("-c");
@@ -66,7 +67,7 @@ impl Source<'_> {
                 .output("-o", "headers.pch"))
         };
         let headers = preamble::of(&cwd.join(source)).map(precompile);
-        let facts = build.file("source.hpp", header::source(index, plain).as_bytes())?;
+        let facts = build.file("source.hpp", header::source(self.number, plain).as_bytes())?;
         Ok(options(self.front_end(source, overlay)?)
             .args(["-Xclang", "-include", "-Xclang"])
             .input("", &facts)
@@ -77,10 +78,15 @@ impl Source<'_> {
     }
 
     fn kernel_code(&self, more: &[&str]) -> Result<Step> {
-        self.pass(self.overlays.1, &[], |step| {
+        let mut step = self.pass(self.overlays.1, &[], |step| {
             let step = step.args(flags::kernel_pass());
             step.args(&self.build.flags.kernel_pass).args(more)
-        })
+        })?;
+        for (file, copy) in assembly::copies(self.build, &self.build.sources[self.index])? {
+            step = step.args(["-Xclang", "-remap-file", "-Xclang"]);
+            step = step.input(&format!("{};", file.display()), &copy);
+        }
+        Ok(step)
     }
 
     pub fn checked_kernel_pass(&self) -> Result<Artifact> {
@@ -103,6 +109,8 @@ impl Source<'_> {
 
     pub fn dispatcher_pass(&self, header: &Artifact) -> Result<Artifact> {
         let step = self.pass(self.overlays.0, &[], |step| {
+            // Debug information gives the build each dispatcher's C types.
+            let step = step.args((!self.build.kernels.emulated).then_some("-g"));
             let step = step.args(flags::dispatcher_pass());
             step.args(&self.build.flags.dispatcher_pass)
         })?;

@@ -180,6 +180,8 @@ impl<'a> Module<'a> {
                 // A trap, and a question of an address space, which that compiler cannot answer.
                 (UNREACHABLE | GENERIC_CAST_TO_PTR_EXPLICIT, _) => return None,
                 (EXT_INST, [_, _, _, PRINTF, ..]) => return None,
+                // Block loads, and split barriers.
+                (5575 | 5576 | 6142 | 6143, _) => return None,
                 // The work-item may be spinning on another of its group.
                 (_, [_, result, ..]) if is_atomic(opcode) && mentions[result] > 1 => return None,
                 (GROUP_BROADCAST, [_, _, scope, ..]) => {

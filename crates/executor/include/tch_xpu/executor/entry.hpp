@@ -5,14 +5,31 @@
 
 namespace tch_xpu::executor {
 
-/// Has the compiler check the function object and list its captures in the integration header.
+/// A kernel may take a `kernel_handler` last.
+template <class Functor, class... Element>
+TCH_XPU_INLINE void call(const Functor& functor, const Element&... element) {
+  if constexpr (std::is_invocable_v<const Functor&, Element...>) [[clang::always_inline]]
+    functor(Element(element)...);
+  else [[clang::always_inline]]
+    functor(Element(element)..., sycl::kernel_handler());
+}
+
+/// Has the compiler check the function object and list its captures in the integration header. It
+/// takes a kernel's attributes only from a function that this one calls itself.
 template <class Name, class Element, class Functor>
 [[clang::sycl_kernel]] void describe(const Functor& functor) {
+  using sycl::detail::Builder, sycl::detail::declptr;
+  constexpr bool has_handler =
+      sycl::detail::KernelLambdaHasKernelHandlerArgT<Functor, Element>::value;
   if (false) {
-    if constexpr (std::is_void_v<Element>)
+    if constexpr (std::is_void_v<Element> && has_handler)
+      functor(sycl::kernel_handler());
+    else if constexpr (std::is_void_v<Element>)
       functor();
+    else if constexpr (has_handler)
+      functor(Builder::getElement(declptr<Element>()), sycl::kernel_handler());
     else
-      functor(sycl::detail::Builder::getElement(sycl::detail::declptr<Element>()));
+      functor(Builder::getElement(declptr<Element>()));
   }
 }
 
@@ -36,7 +53,9 @@ public:
 
 template <int Dims> TCH_XPU_INLINE void begin_item(Worker& w) {
   uint32_t rest = w.next_item++;
-  w.item = {rest, {0, 0, 0}, w.slm_reserved, 0};
+  w.item = {rest, {0, 0, 0}, w.slm_reserved, 0, 0};
+  if (w.has_item_variables)
+    reset_item_variables();
   for (int d = 0; d + 1 < Dims; d++) {
     w.item.local[d] = rest % static_cast<uint32_t>(w.grid.local[d]);
     rest /= static_cast<uint32_t>(w.grid.local[d]);
@@ -49,7 +68,7 @@ template <class Functor, class Element, class... Ranges> struct Runner {
   void operator()() const {
     Worker& w = worker();
     begin_item<1>(w);
-    (*Captures<Functor>(w))();
+    call(*Captures<Functor>(w));
     w.group_linear = w.group_end;
   }
 };
@@ -64,8 +83,7 @@ struct Runner<Functor, Element, sycl::nd_range<Dims>> {
     for (;;) {
       while (w.next_item < w.grid.group_size) {
         begin_item<Dims>(w);
-        [[clang::always_inline]] (*captures)(
-            sycl::detail::Builder::getElement(sycl::detail::declptr<Element>()));
+        call(*captures, sycl::detail::Builder::getElement(sycl::detail::declptr<Element>()));
       }
       if (w.scheduled || ++w.group_linear == w.group_end)
         return;
@@ -94,14 +112,16 @@ struct Runner<Functor, Element, sycl::range<Dims>, Offset...> {
       for (int d = 0; d < Dims; d++)
         id[Dims - 1 - d] = w.group[d] + offset[Dims - 1 - d];
       const size_t first = w.group_linear;
-      const size_t count = std::min(w.group_end - first, range[Dims - 1] - w.group[0]);
+      size_t count = std::min(w.group_end - first, range[Dims - 1] - w.group[0]);
+      if (w.has_item_variables)
+        reset_item_variables(), count = 1;
       for (size_t i = 0; i < count; i++, id[Dims - 1]++) {
         if constexpr (checked)
           checked_item(first + i);
-        if constexpr (std::is_same_v<Element, sycl::item<Dims, false>>) [[clang::always_inline]]
-          (*captures)(Builder::createItem<Dims, false>(range, id));
-        else [[clang::always_inline]]
-          (*captures)(Builder::createItem<Dims, true>(range, id, offset));
+        if constexpr (std::is_same_v<Element, sycl::item<Dims, false>>)
+          call(*captures, Builder::createItem<Dims, false>(range, id));
+        else
+          call(*captures, Builder::createItem<Dims, true>(range, id, offset));
       }
       w.group_linear = first + count;
     }

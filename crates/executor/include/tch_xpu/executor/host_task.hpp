@@ -1,8 +1,11 @@
 // The dispatcher's side of a launch: it runs the kernel at once, or else submits a host task.
 #pragma once
 
+#include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
 #include <tch_xpu/executor/launch.hpp>
 
+// Each image has a runtime of its own, and so must not take these from another.
+#pragma GCC visibility push(hidden)
 namespace tch_xpu::executor {
 
 inline Grid grid_of() { return {}; }
@@ -28,28 +31,66 @@ template <int Dims> Grid grid_of(const sycl::nd_range<Dims>& range) {
   return grid;
 }
 
-/// The `reqd_sub_group_size` of the kernel with this id, or 0. The build generates it.
-TCH_XPU_RUNTIME uint32_t required_sub_group_size(uint64_t id);
-
 /// Lasts while a queue runs a command group's function.
 class Submission {
 public:
   template <class Queue> explicit Submission(const Queue& queue) {
-    const auto* given = static_cast<const Queue*>(direct_queue());
-    note_submission(given && *given == queue ? is_idle<Queue> : nullptr);
+    outer = std::exchange(group, {&queue, is_idle<Queue>});
+    outer.queue = nullptr;
+    // An emulated GPU's id begins with its place.
+    if (is_emulated() && queue.get_device().is_gpu())
+      group.device =
+          queue.get_device().template get_info<sycl::ext::intel::info::device::uuid>()[0];
   }
   Submission(const Submission&) = delete;
-  ~Submission() { note_submission(nullptr); }
+  ~Submission() { group = std::move(outer); }
 
 private:
   /// It is asked twice for the reason that an event is waited for twice: see `tables.hpp`.
-  template <class Queue> static bool is_idle(const void* address) {
+  template <class Queue> static bool is_idle(const void* address, const void* wanted) {
     const Queue& queue = *static_cast<const Queue*>(address);
+    if (wanted && *static_cast<const Queue*>(wanted) != queue)
+      return false;
     const auto state = queue.ext_oneapi_get_state();
     return state == decltype(state)::executing && queue.ext_oneapi_empty() &&
            queue.ext_oneapi_empty();
   }
+
+  CommandGroup &group = command_group(), outer;
 };
+
+/// A later value takes the place of an earlier one.
+template <class T> void note_value(std::vector<Value>& values, uint64_t key, const T& value) {
+  const char* bytes = reinterpret_cast<const char*>(std::addressof(value));
+  values.insert(values.begin(), {key, {bytes, bytes + sizeof(T)}});
+}
+
+template <auto& Constant, class T> void set_constant(const T& value) {
+  note_value(command_group().constants, constant_key<Constant>(), value);
+}
+
+template <auto& Constant> auto get_constant() {
+  using T = typename std::remove_reference_t<decltype(Constant)>::value_type;
+  for (const Value& value : command_group().constants)
+    if (value.key == constant_key<Constant>())
+      return *reinterpret_cast<const T*>(value.bytes.data());
+  return reinterpret_cast<const T&>(Constant);
+}
+
+template <class T> void note_argument(int index, const T& value) {
+  note_value(command_group().arguments, index, value);
+}
+
+template <class Properties> void note_properties([[maybe_unused]] const Properties& properties) {
+  using Scratch = sycl::ext::oneapi::experimental::work_group_scratch_size;
+  if constexpr (Properties::template has_property<Scratch>())
+    command_group().scratch_bytes = properties.template get_property<Scratch>().size;
+}
+
+/// The size that a property gives a kernel's sub-groups, or 0. It is set before `main`.
+template <class Name> inline uint32_t stated_sub_group_size = 0;
+template <class Name, uint32_t Size>
+inline const uint32_t state_sub_group_size = stated_sub_group_size<Name> = Size;
 
 template <class Name> constexpr bool captures_are_modelled() {
   using Kind = sycl::detail::kernel_param_kind_t;
@@ -106,17 +147,31 @@ void enqueue(Handler& handler, const Functor& functor, const Grid& grid) {
                 "a kernel must capture the same in host code and in device code");
   using SubGroupSize = sycl::ext::oneapi::experimental::sub_group_size_key;
   const auto entry = [] { enter(Entry<Id>{}); };
+  using Info = sycl::detail::KernelInfo<Name>;
   Launch launch{entry, grid, &functor, sizeof(Functor), alignof(Functor), {}, {}, {}, Id};
-  if constexpr (Properties::template has_property<SubGroupSize>())
-    launch.grid.sub_group_size = Properties::template get_property<SubGroupSize>().value;
-  else if (uint32_t size = required_sub_group_size(Id))
+  launch.name = Info::getName();
+  launch.grid.is_esimd = Info::isESIMD();
+  if constexpr (Properties::template has_property<SubGroupSize>()) {
+    constexpr uint32_t size = Properties::template get_property<SubGroupSize>().value;
+    static_cast<void>(&state_sub_group_size<Name, size>);
     launch.grid.sub_group_size = size;
+  } else if (uint32_t size = required_sub_group_size(Id)) {
+    launch.grid.sub_group_size = size;
+  }
   bind_all<Name>(launch, false);
-  if (prepare(launch)) {
+  bool runs_at_once;
+  try {
+    runs_at_once = prepare(launch);
+  } catch (const std::invalid_argument& refusal) {
+    throw sycl::exception(sycl::make_error_code(sycl::errc::nd_range), refusal.what());
+  }
+  if (runs_at_once) {
     try {
       return run(launch);
     } catch (...) {
-      // As on a GPU, a kernel's failure comes with the wait.
+      // As on a GPU, a dispatcher learns of a failure from its wait. A program may never ask.
+      if (is_emulated())
+        throw;
       stop_direct_launches();
       return handler.host_task([error = std::current_exception()] { rethrow_exception(error); });
     }
@@ -130,3 +185,4 @@ void enqueue(Handler& handler, const Functor& functor, const Grid& grid) {
 }
 
 } // namespace tch_xpu::executor
+#pragma GCC visibility pop

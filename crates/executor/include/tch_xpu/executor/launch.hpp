@@ -31,6 +31,25 @@ struct Binding {
   }
 };
 
+/// The bytes of a specialization constant, or of the argument with this index.
+struct Value {
+  uint64_t key;
+  std::vector<char> bytes;
+};
+
+/// What is known of the command group that a thread is making.
+struct CommandGroup {
+  /// The `sycl::queue`. It is null once a reduction has submitted commands of its own.
+  const void* queue = nullptr;
+  /// Whether that has nothing to wait for, and equals `wanted` unless that is null.
+  bool (*is_idle)(const void* queue, const void* wanted) = nullptr;
+  /// Its device's place among the emulated ones, or -1.
+  int device = -1;
+  size_t scratch_bytes = 0;
+  uint32_t sub_group_size = 0;
+  std::vector<Value> constants, arguments;
+};
+
 /// One run of a kernel.
 struct Launch {
   /// Runs work-items for `worker()` until its groups are done or the scheduler is needed.
@@ -42,6 +61,11 @@ struct Launch {
   std::shared_ptr<Session> session;
   std::shared_ptr<Call> call;
   uint64_t id;
+  /// As the compiler mangles it.
+  const char* name;
+  int device = -1;
+  size_t scratch_bytes = 0;
+  std::vector<Value> constants{};
   /// Whether the dispatcher's caller can stop it.
   bool is_stoppable = false;
   /// The function for a whole work-group, if the kernel runs in lockstep, and its own SLM.
@@ -49,14 +73,15 @@ struct Launch {
   uint32_t lockstep_slm = 0;
 };
 
-/// Completes the grid and attaches the calling thread's call and session. Throws if it cannot run
-/// here. Returns whether it is to run at once, since it has nothing to wait for.
+/// That of the calling thread.
+TCH_XPU_RUNTIME CommandGroup& command_group();
+/// Whether the process runs under `tch-xpu emulate`.
+TCH_XPU_RUNTIME bool is_emulated();
+/// The `reqd_sub_group_size` of the kernel with this id, or 0.
+TCH_XPU_RUNTIME uint32_t required_sub_group_size(uint64_t id);
+/// Completes the grid, and attaches the calling thread's command group, call and session. Throws if
+/// it cannot run here. Returns whether it is to run at once, since it has nothing to wait for.
 TCH_XPU_RUNTIME bool prepare(Launch& launch);
-/// The `sycl::queue` whose kernels may run at once in this thread, or null.
-TCH_XPU_RUNTIME const void* direct_queue();
-/// While this thread makes a command group for that queue, gives a way to ask whether it is idle. A
-/// reduction submits commands of its own meanwhile.
-TCH_XPU_RUNTIME void note_submission(bool (*is_idle)(const void* queue));
 /// Runs the kernel to its end on all cores. Throws if it failed.
 TCH_XPU_RUNTIME void run(const Launch& launch);
 

@@ -4,7 +4,7 @@
 namespace tch_xpu::executor {
 
 template <class> struct Source {
-  static constexpr unsigned long index = TCH_XPU_SOURCE_INDEX;
+  static constexpr unsigned long number = TCH_XPU_SOURCE_NUMBER;
 
   /// Whether the kernel is to get its form for lockstep.
   static constexpr bool is_plain(unsigned long id) {

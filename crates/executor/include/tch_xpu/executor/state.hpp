@@ -42,6 +42,8 @@ struct Grid {
   int dimensions = 1;
   /// False for a plain range, whose work-items are each a group of their own.
   bool has_groups = false;
+  /// Whether each work-item is a thread of the GPU, and not a lane of one.
+  bool is_esimd = false;
   size_t global[3] = {1, 1, 1};
   size_t local[3] = {1, 1, 1};
   size_t groups[3] = {1, 1, 1};
@@ -57,6 +59,8 @@ struct Item {
   /// The end of the SLM that this work-item has set aside.
   uint32_t slm_top;
   uint32_t named_barriers;
+  /// A bit for each lane that its sub-group's last barrier went on without.
+  uint64_t absent_lanes;
 };
 
 /// One thread's share of a launch.
@@ -65,8 +69,10 @@ struct Worker {
   /// The kernel's function object, with its accessors bound.
   const void* functor;
   char* slm;
-  /// The SLM taken by local accessors.
-  uint32_t slm_reserved;
+  /// The SLM taken by local accessors and by the scratch memory, which is the last of it.
+  uint32_t slm_reserved, slm_scratch;
+  /// Whether the image has `ESIMD_PRIVATE` variables.
+  bool has_item_variables;
   size_t group[3];
   /// The running group, and the end of the run of groups that this thread has claimed.
   size_t group_linear, group_end;
@@ -85,6 +91,16 @@ template <int Dimensions> TCH_XPU_INLINE void locate_group(Worker& worker) {
   }
   worker.group[Dimensions - 1] = rest;
 }
+
+/// As in `header.rs`.
+constexpr uint64_t hash(uint64_t seed, const char* text) {
+  for (; *text; text++)
+    seed = (seed ^ static_cast<unsigned char>(*text)) * 0x100000001b3 + 1;
+  return seed >> 1;
+}
+
+/// Names a specialization constant alike in both passes.
+template <auto& Constant> constexpr uint64_t constant_key() { return hash(0, __PRETTY_FUNCTION__); }
 
 /// Names a kernel's entry point, which the kernel pass defines and the dispatcher pass calls.
 template <uint64_t Id> struct Entry {
@@ -134,6 +150,14 @@ TCH_XPU_RUNTIME Slots collective_slots(Team team);
 TCH_XPU_RUNTIME void share_with_pair(void* both, const void* own, uint32_t bytes);
 /// The SLM of a variable with work-group scope, whose address is `key`.
 TCH_XPU_RUNTIME void* group_variable(const void* key, size_t bytes, size_t alignment);
+/// Gives the `ESIMD_PRIVATE` variables their first values.
+TCH_XPU_RUNTIME void reset_item_variables();
+/// Copies the specialization constant with this key, if the launch has set it.
+TCH_XPU_RUNTIME void read_constant(void* to, uint64_t key);
+/// Fails the launch for a shuffle from this lane, or for an operation that needs it.
+TCH_XPU_RUNTIME void absent_lane(uint32_t lane, bool is_shuffle);
+/// A number that no other work-group of this thread has had.
+TCH_XPU_RUNTIME uint64_t group_serial();
 TCH_XPU_RUNTIME uint64_t clock_ticks();
 /// Sends the further kernels of this thread's dispatcher through its queue.
 TCH_XPU_RUNTIME void stop_direct_launches();

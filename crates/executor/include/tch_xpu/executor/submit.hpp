@@ -6,6 +6,7 @@
 
 #include <sycl/accessor.hpp>
 #include <sycl/detail/kernel_launch_helper.hpp>
+#include <sycl/kernel_handler.hpp>
 
 #ifdef __SYCL_DEVICE_ONLY__
 #include <tch_xpu/executor/entry.hpp>
@@ -26,6 +27,15 @@ template <class> struct Source;
 struct Submission {
   template <class Queue> explicit Submission(const Queue&) {}
 };
+template <auto&, class T> void set_constant(const T&) {}
+template <auto& Constant> auto get_constant() {
+  auto value =
+      reinterpret_cast<const typename std::decay_t<decltype(Constant)>::value_type&>(Constant);
+  read_constant(&value, constant_key<Constant>());
+  return value;
+}
+template <class T> void note_argument(int, const T&) {}
+template <class Properties> void note_properties(const Properties&) {}
 #endif
 
 /// Names a kernel alike in both passes, and apart from those of the library's other sources.
@@ -36,11 +46,11 @@ template <class Name> constexpr uint64_t kernel_id() {
   // In `parallel_for<class Name>`, the integration header makes `Name` another type.
   const char* name = sycl::detail::KernelInfo<Name>::getName();
 #endif
-  uint64_t hash = Source<Name>::index;
-  for (const char* c = name; *c; c++)
-    hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001b3 + 1;
-  return hash >> 1;
+  return hash(Source<Name>::number, name);
 }
+
+template <class...> inline constexpr bool has_groups = false;
+template <int Dims> inline constexpr bool has_groups<sycl::nd_range<Dims>> = true;
 
 template <sycl::detail::WrapAs Form, class Name, class Element, class Properties, class Handler,
           class Functor, class... Ranges>
@@ -48,15 +58,13 @@ void submit([[maybe_unused]] Handler& handler, [[maybe_unused]] const Functor& f
             [[maybe_unused]] const Ranges&... ranges) {
   static_assert(Form != sycl::detail::WrapAs::parallel_for_work_group,
                 "the CPU executor cannot model parallel_for_work_group: use an nd_range");
-  static_assert(!sycl::detail::KernelLambdaHasKernelHandlerArgT<Functor, Element>::value,
-                "the CPU executor cannot model kernel_handler (specialization constants)");
   constexpr uint64_t id = kernel_id<Name>();
 #if defined(__SPIR__)
   // The build reads the kernel's attributes from SPIR-V, if it needs them.
   describe<Entry<id>, Element>(functor);
-  if constexpr (Source<Name>::is_plain(id) && sizeof...(Ranges) == 1)
-    if constexpr ((requires(Ranges grid) { grid.get_local_range(); } && ...))
-      lockstep<id, Element, Functor>();
+  if constexpr (Source<Name>::is_plain(id) && has_groups<Ranges...> &&
+                std::is_invocable_v<const Functor&, Element>)
+    lockstep<id, Element, Functor>();
 #elif defined(__SYCL_DEVICE_ONLY__)
   sycl::detail::CheckDeviceCopyable<Functor>();
   // The sanitizer pass crashes on a SYCL kernel for x86, and one description serves both images.

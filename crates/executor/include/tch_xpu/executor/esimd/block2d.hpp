@@ -2,45 +2,19 @@
 #pragma once
 
 #include <tch_xpu/executor/access.hpp>
+#include <tch_xpu/executor/block_layout.hpp>
 
 namespace tch_xpu::executor {
-
-enum class Order { plain, transposed, vnni };
-
-constexpr int next_power_of_two(int n) { return n <= 1 ? 1 : 2 * next_power_of_two((n + 1) / 2); }
-
-/// A block's corner on its surface: `x` counts elements, and `y` rows.
-struct Corner {
-  Surface surface;
-  int x, y;
-};
-
-/// The hardware takes each extent of a surface less one.
-TCH_XPU_INLINE Corner corner_of(uint64_t base, uint32_t width, uint32_t height, uint32_t pitch,
-                                int x, int y) {
-  return {{address_of(base), width + 1, height + 1, pitch + 1}, x, y};
-}
 
 TCH_XPU_INLINE Corner corner_of(const Vector<uint32_t, 16>& d, uint32_t dx, uint32_t dy) {
   return corner_of(uint64_t{d[1]} << 32 | d[0], d[2], d[3], d[4], d[5] + dx, d[6] + dy);
 }
 
-/// The part of `count` elements from `first` on that lies in [0, limit), as indices from `first`.
-struct Overlap {
-  int64_t begin, end;
-  TCH_XPU_INLINE Overlap(int64_t first, int64_t count, int64_t limit)
-      : begin(first < 0 ? -first : 0), end(limit - first < count ? limit - first : count) {}
-};
-
 /// `Blocks` blocks side by side, of `Height` rows of `Width` elements. `T` is an unsigned type.
-template <class T, int Blocks, int Width, int Height, Order O> struct Block2d {
-  /// The rows that VNNI order packs into each 4 bytes.
-  static constexpr int pack = O == Order::vnni ? 4 / sizeof(T) : 1;
-  // Registers pad each row to a power of two, and each block to 64 bytes.
-  static constexpr int pitch = next_power_of_two(O == Order::transposed ? Height : Width * pack);
-  static constexpr int rows = O == Order::transposed ? Width : (Height + pack - 1) / pack;
-  static constexpr int per_register = 64 / sizeof(T);
-  static constexpr int block = (rows * pitch + per_register - 1) / per_register * per_register;
+template <class T, int Blocks, int Width, int Height, BlockOrder O> struct Block2d {
+  static constexpr BlockLayout layout{sizeof(T), Blocks, Width, Height, O};
+  static constexpr int pack = layout.pack(), pitch = layout.pitch(), rows = layout.rows();
+  static constexpr int block = layout.block();
   static constexpr int length = Blocks * block;
 
   /// Fills `length` elements. Those off the surface, and the padding, are zero.
@@ -79,10 +53,10 @@ private:
     if constexpr (length != Blocks * Width * Height)
       __builtin_memset(to, 0, length * sizeof(T));
     for (int b = 0; b < Blocks; b++, to += block, from += Width * sizeof(T)) {
-      if constexpr (O == Order::plain) {
+      if constexpr (O == BlockOrder::plain) {
         for (int y = 0; y < Height; y++)
           write_lanes(to + y * pitch, read_lanes<T, Width>(from + y * stride));
-      } else if constexpr (O == Order::vnni) {
+      } else if constexpr (O == BlockOrder::vnni) {
         for (int row = 0; row < rows; row++) {
           Vector<uint32_t, Width> packed = 0;
           for (int i = 0; i < pack && row * pack + i < Height; i++)
@@ -123,7 +97,7 @@ private:
   }
 };
 
-template <class T, int N, int Blocks, int Width, int Height, Order O>
+template <class T, int N, int Blocks, int Width, int Height, BlockOrder O>
 TCH_XPU_INLINE Vector<T, N> load_2d(const Corner& at) {
   using Block = Block2d<Unsigned<sizeof(T)>, Blocks, Width, Height, O>;
   // Intel's headers can ask for more registers than the hardware fills.
@@ -136,7 +110,7 @@ TCH_XPU_INLINE Vector<T, N> load_2d(const Corner& at) {
 
 template <class T, int N, int Width, int Height>
 TCH_XPU_INLINE void store_2d(const Corner& at, const Vector<T, N>& v) {
-  using Block = Block2d<Unsigned<sizeof(T)>, 1, Width, Height, Order::plain>;
+  using Block = Block2d<Unsigned<sizeof(T)>, 1, Width, Height, BlockOrder::plain>;
   static_assert(N >= (Height - 1) * Block::pitch + Width,
                 "the hardware takes each row of a 2-D store padded to a power of two");
   Block::store(reinterpret_cast<const Unsigned<sizeof(T)>*>(&v), at);
@@ -153,9 +127,10 @@ namespace tch_xpu::executor::intrinsics {
 
 TCH_XPU_STATELESS Vector<T, N> __esimd_lsc_load2d_stateless(Mask<1>, uint64_t base, int width,
                                                             int height, int pitch, int x, int y) {
-  constexpr Order order = Transposed == __ESIMD_DNS::lsc_data_order::transpose ? Order::transposed
-                          : Vnni                                               ? Order::vnni
-                                                                               : Order::plain;
+  constexpr BlockOrder order = Transposed == __ESIMD_DNS::lsc_data_order::transpose
+                                   ? BlockOrder::transposed
+                               : Vnni ? BlockOrder::vnni
+                                      : BlockOrder::plain;
   return load_2d<T, N, Blocks, Width, Height, order>(corner_of(base, width, height, pitch, x, y));
 }
 
@@ -180,7 +155,7 @@ TCH_XPU_STATELESS void __esimd_lsc_prefetch2d_stateless(Mask<1>, uint64_t, int, 
     return body;                                                                                   \
   }
 #define TCH_XPU_DESCRIBED_LOAD(name, order)                                                        \
-  TCH_XPU_DESCRIBED(auto, name, (load_2d<T, N, Blocks, Width, Height, Order::order>(at)))
+  TCH_XPU_DESCRIBED(auto, name, (load_2d<T, N, Blocks, Width, Height, BlockOrder::order>(at)))
 TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor, plain)
 TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor_transpose, transposed)
 TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor_transform, vnni)

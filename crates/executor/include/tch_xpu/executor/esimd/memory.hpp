@@ -4,7 +4,6 @@
 #include <tch_xpu/executor/access.hpp>
 
 #include <algorithm>
-#include <bit>
 
 namespace tch_xpu::executor {
 
@@ -111,7 +110,7 @@ template <class T, int N, __ESIMD_NS::rgba_channel_mask Channels> struct RgbaMes
 /// bytes, that its size and its author's promise allow. A message needs its unit's alignment.
 template <size_t Bytes, size_t Promised>
 inline constexpr size_t block_alignment =
-    std::min({std::bit_floor(Bytes), Promised, size_t{Bytes == 12 ? 4 : 8}});
+    std::min({size_t{1} << (63 - __builtin_clzl(Bytes)), Promised, size_t{Bytes == 12 ? 4 : 8}});
 
 } // namespace tch_xpu::executor
 

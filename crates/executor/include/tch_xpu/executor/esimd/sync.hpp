@@ -11,7 +11,8 @@ TCH_XPU_INLINE void __esimd_slm_init(uint32_t bytes) {
     allocate_slm(bytes - taken, 1);
 }
 
-TCH_XPU_INLINE uint32_t __esimd_slm_alloc(uint32_t bytes) { return allocate_slm(bytes, 16); }
+/// The GPU's compiler packs these, whatever that does to their alignment.
+TCH_XPU_INLINE uint32_t __esimd_slm_alloc(uint32_t bytes) { return allocate_slm(bytes, 1); }
 TCH_XPU_INLINE void __esimd_slm_free(uint32_t offset) { worker().item.slm_top = offset; }
 
 TCH_XPU_INLINE void __esimd_barrier() { barrier(Team::group); }

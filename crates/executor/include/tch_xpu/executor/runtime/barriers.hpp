@@ -72,13 +72,30 @@ bool barrier(Team team) {
     return last;
   }
   const SubGroup own(s);
-  const uint32_t phase = s.sub_groups[own.id].phase;
+  Barrier& shared = s.sub_groups[own.id];
+  const uint32_t phase = shared.phase;
+  const void* const place = __builtin_return_address(0);
+  shared.has_diverged |= std::exchange(shared.place, place) != place && shared.producers != 0;
+  s.item.absent_lanes = 0;
   if constexpr (checked)
     checker().local.order.release(s.item.linear, barrier_ids + own.id, phase);
-  const bool last = meet(s, s.sub_groups[own.id], own.size);
+  const bool last = meet(s, shared, own.size);
   if constexpr (checked)
     checker().local.order.acquire(s.item.linear, barrier_ids + own.id, phase);
   return last;
+}
+
+void absent_lane(uint32_t lane, bool is_shuffle) {
+  char text[160];
+  std::snprintf(text, sizeof text,
+                is_shuffle ? "a shuffle reads lane %u, which has returned or taken another branch"
+                           : "lanes wait at a barrier that the others never reach, as lane %u of "
+                             "their sub-group has returned or taken another branch",
+                lane);
+  if constexpr (checked)
+    if (is_shuffle)
+      return checker().reports.report(FaultKind::undefined, nullptr, "%s", text);
+  fail(text);
 }
 
 void barrier_signal() {

@@ -24,7 +24,8 @@ public:
 
   /// The call's queue, which comes with `begins`, until a kernel of the call has to wait in it.
   static inline thread_local const void* direct_queue = nullptr;
-  static inline thread_local bool (*is_idle)(const void* queue) = nullptr;
+  /// Outside a call: whether the next kernel may have an event to wait for.
+  static inline thread_local bool has_dependency = false;
 
   /// Returns whether kernels are still to run.
   static bool step(Step step, const void* queue) {

@@ -22,7 +22,18 @@ public:
                 .options = options,
                 .described = true} {}
 
-  static std::shared_ptr<Session> of_thread() { return open ? open : std::make_shared<Session>(); }
+  /// A kernel with no signature has a session of its own.
+  static std::shared_ptr<Session> of_thread() {
+    if (open)
+      return open;
+    const auto own = std::make_shared<Session>();
+    if (const Emulator* emulator = Emulator::get(); emulator && emulator->is_checked) {
+      own->reports.emulator = emulator;
+      own->reports.options = emulator->options;
+      own->reports.described = true;
+    }
+    return own;
+  }
 
   /// Returns why the kernel failed, unless that is a fault for `finish` to report.
   /// `on_all_threads` is for a `Trial`.
@@ -43,6 +54,10 @@ public:
     reports.settle();
     // After any other failure the dispatcher may go on, as it can where nothing is checked.
     stopped = reports.described && reports.fault.kind != FaultKind::none;
+    if (const Fault& fault = reports.fault; stopped && reports.emulator) {
+      const char* region = fault.tensor < 0 ? "" : reports.region_names[fault.tensor].c_str();
+      throw std::runtime_error(reports.emulator->report(fault, launch.name, region, __ehdr_start));
+    }
     return stopped ? "" : on.failure;
   }
 

@@ -33,6 +33,7 @@ enum class FaultKind : uint32_t {
   surface,
   region,
   undefined,
+  use_after_free,
 };
 
 struct CheckOptions {

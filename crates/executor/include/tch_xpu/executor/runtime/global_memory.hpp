@@ -25,7 +25,8 @@ public:
       return;
     const size_t elements = bytes >> shift;
     memory = std::make_unique<Mapping>(2 * elements * sizeof(Tick));
-    if (!own.has_gaps())
+    // A kernel may use little of an allocation.
+    if (!own.has_gaps() && (direction == Direction::out || element_bytes > 1))
       madvise(memory->start, memory->size, MADV_HUGEPAGE);
     writers = reinterpret_cast<Tick*>(memory->start);
     readers = writers + elements;
@@ -113,10 +114,16 @@ public:
     others = {{__ehdr_start, static_cast<size_t>(_end - __ehdr_start)},
               {static_cast<const char*>(on.functor), launch.functor_bytes},
               {on.slots.front().bytes, on.slots.size() * sizeof(Slot)}};
-    for (const Binding& binding : launch.bindings)
-      if (!binding.local)
-        others.push_back({binding.memory, binding.elements() * binding.element_bytes});
-    Allocations::instance().append_to(others);
+    device = launch.device;
+    for (const Binding& binding : launch.bindings) {
+      const size_t bytes = binding.elements() * binding.element_bytes;
+      if (!binding.local && reports.emulator)
+        adopt(binding.memory, bytes, "an accessor");
+      else if (!binding.local)
+        others.push_back({binding.memory, bytes});
+    }
+    if (device < 0 || !reports.emulator)
+      Allocations::instance().append_to(others);
     return true;
   }
 
@@ -160,6 +167,8 @@ public:
       }
     if (!reports.described || reports.scheduler->is_private(address) || bytes == 0)
       return true;
+    if (reports.emulator)
+      return in_region(address, bytes, access, incoming);
     const bool writes = is_write(access);
     const TensorInfo* near = reports.nearest(address);
     const bool in_gap =
@@ -187,6 +196,49 @@ public:
 
 private:
   friend class Trial;
+
+  /// Nothing says what its elements are, so races are followed byte by byte.
+  void name(char* start, size_t bytes, const char* name) {
+    reports.tensors.push_back({start, bytes, 1, Direction::in_out});
+    reports.elements.emplace_back(reports.tensors.back(), nullptr);
+    reports.region_names.emplace_back(name);
+  }
+  void adopt(char* start, size_t bytes, const char* called) {
+    name(start, bytes, called);
+    tensors.emplace_back(reports.tensors.back(), reports.elements.back());
+  }
+
+  /// The kernel's first access to an allocation, or a faulty one.
+  bool in_region(const char* address, size_t bytes, Access access, const char* incoming) {
+    Region region;
+    const bool is_near = reports.emulator->find(address, &region);
+    const bool is_inside =
+        is_near && Allocations::Block{region.start, region.bytes}.contains(address, bytes);
+    const bool is_foreign = is_near && region.device >= 0 && device >= 0 && region.device != device;
+    if (is_inside && !region.is_freed && !is_foreign) {
+      adopt(region.start, region.bytes, region.name);
+      return in_tensor(tensors.back(), address, bytes, access, incoming);
+    }
+    const auto is_it = [&](const TensorInfo& it) { return it.data == region.start; };
+    if (is_near && std::ranges::none_of(reports.tensors, is_it))
+      name(region.start, region.bytes, region.name);
+    const char* const verb = is_write(access) ? "write" : "read";
+    const auto outside = is_write(access) ? FaultKind::write_outside : FaultKind::read_outside;
+    if (is_inside && region.is_freed)
+      reports.report(FaultKind::use_after_free, address,
+                     "a %s of %zu bytes is in an allocation that was freed", verb, bytes);
+    else if (is_inside)
+      reports.report(outside, address,
+                     "a %s of %zu bytes on device %d is in the memory of device %d", verb, bytes,
+                     device, region.device);
+    else if (const TensorInfo* near = reports.nearest(address))
+      reports.report(outside, address, "a %s of %zu bytes reaches outside the allocation's %zu",
+                     verb, bytes, near->bytes);
+    else
+      reports.report(outside, address, "a %s of %zu bytes is outside the device's memory", verb,
+                     bytes);
+    return false;
+  }
 
   /// Groups may pass data through atomics. One that has used any is taken to have waited for
   /// every earlier group that has written one.
@@ -273,6 +325,7 @@ private:
   /// Memory that is no tensor, and that a kernel may use as it likes.
   std::vector<Allocations::Block> others;
   std::vector<bool> published;
+  int device = -1;
   Tick first_tick = 0, tick = TensorShadow::by_atomic;
   bool acquired = false;
 };

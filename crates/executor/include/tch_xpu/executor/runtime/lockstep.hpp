@@ -3,8 +3,8 @@
 #pragma once
 
 #include <tch_xpu/executor/dpas_kernels.hpp>
-#include <tch_xpu/executor/runtime/lockstep_tables.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
+#include <tch_xpu/executor/runtime/table.hpp>
 
 #include <dlfcn.h>
 #include <link.h>
@@ -99,7 +99,8 @@ void run_in_lockstep() {
 
 /// Has the launch run in lockstep, if there is code for it and that makes the same sub-groups.
 void choose_lockstep(Launch& launch) {
-  const LockstepKernel* kernel = lockstep_kernel(launch.id, has_avx512);
+  const LockstepKernel* kernel =
+      ask_tables([&](const Table& it) { return it.lockstep_kernel(launch.id, has_avx512); });
   if (!kernel)
     return;
   const Grid& grid = launch.grid;
@@ -108,11 +109,13 @@ void choose_lockstep(Launch& launch) {
       grid.local[0] % grid.sub_group_size == 0 || grid.local[0] == grid.group_size;
   if (kernel->sub_group_size && (kernel->sub_group_size != grid.sub_group_size || !rows_fit))
     return;
-  static std::mutex loading;
-  const std::lock_guard lock(loading);
   LockstepCode& code = *kernel->code;
-  if (!std::exchange(code.was_loaded, true))
-    code.start = load(code);
+  if (!__atomic_load_n(&code.was_loaded, __ATOMIC_ACQUIRE)) {
+    static std::mutex loading;
+    const std::lock_guard lock(loading);
+    code.start = code.was_loaded ? code.start : load(code);
+    __atomic_store_n(&code.was_loaded, true, __ATOMIC_RELEASE);
+  }
   if (!code.start)
     return;
   launch.entry = run_in_lockstep;

@@ -33,7 +33,4 @@ struct LockstepKernel {
   uint32_t entry, wide_entry, width;
 };
 
-/// That of the kernel with this id, or null. The build generates it.
-TCH_XPU_RUNTIME const LockstepKernel* lockstep_kernel(uint64_t id, bool has_avx512);
-
 } // namespace tch_xpu::executor

@@ -4,6 +4,7 @@
 
 #include <tch_xpu/executor/runtime/pool.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
+#include <tch_xpu/executor/runtime/table.hpp>
 
 #include <cerrno>
 #include <csignal>
@@ -12,9 +13,9 @@
 // The dynamic loader gives a unique symbol one address in the process, even among private
 // libraries. The build names it after a digest of these headers, so that layouts never mix.
 extern "C" __attribute__((visibility("default"))) std::atomic<void*> TCH_XPU_PROCESS;
-#define TCH_XPU_TEXT(name) #name
 #define TCH_XPU_UNIQUE_WORD(name)                                                                  \
-  asm(".pushsection .bss; .balign 8; .type " TCH_XPU_TEXT(name) ", @gnu_unique_object");           \
+  asm(".pushsection .bss.process, \"awG\", @nobits, " TCH_XPU_TEXT(name) ", comdat; .balign 8");   \
+  asm(".type " TCH_XPU_TEXT(name) ", @gnu_unique_object");                                         \
   asm(TCH_XPU_TEXT(name) ": .zero 8; .size " TCH_XPU_TEXT(name) ", 8; .popsection")
 TCH_XPU_UNIQUE_WORD(TCH_XPU_PROCESS);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tch_xpu/executor/runtime/elements.hpp>
+#include <tch_xpu/executor/runtime/emulator.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
 
 #include <algorithm>
@@ -104,6 +105,9 @@ struct Reports {
   CheckOptions options{};
   /// Without a description, global memory is taken on trust and a fault is an exception.
   bool described = false;
+  /// If the emulator describes it instead, `tensors` are the allocations that were used so far.
+  const Emulator* emulator = nullptr;
+  std::vector<std::string> region_names{};
   Fault fault{};
 };
 

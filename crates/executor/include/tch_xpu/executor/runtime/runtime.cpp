@@ -3,6 +3,7 @@
 
 #include <tch_xpu/executor/runtime/barriers.hpp>
 #include <tch_xpu/executor/runtime/calls.hpp>
+#include <tch_xpu/executor/runtime/emulator.hpp>
 #include <tch_xpu/executor/runtime/lockstep.hpp>
 #include <tch_xpu/executor/runtime/process.hpp>
 #include <tch_xpu/executor/runtime/processor.hpp>
@@ -19,6 +20,34 @@ namespace {
 
 [[noreturn]] void refuse(const std::string& reason) {
   throw std::runtime_error("CPU executor: " + reason);
+}
+
+/// Under `emulate` this fails the command too, whatever the program makes of the exception.
+[[noreturn]] void fail_launch(const Launch& launch, const std::string& reason) {
+  if (const Emulator* emulator = Emulator::get(); emulator && !launch.is_stoppable)
+    throw std::runtime_error(emulator->fail(launch.name, reason));
+  refuse(reason);
+}
+
+[[noreturn]] void refuse_range(const std::string& reason) {
+  throw std::invalid_argument("CPU executor: " + reason);
+}
+
+/// Why this image's kernels cannot run in this process, if they cannot.
+std::string unfitness() {
+  const Emulator* emulator = Emulator::get();
+  const char* source = ask_tables([](const Table& it) { return it.emulated_source; });
+  const auto is_other = [](const Table& it) {
+    return std::strcmp(it.runtime, TCH_XPU_RUNTIME_NAME);
+  };
+  if (source && !emulator)
+    return std::string(source) + " was built under `tch-xpu emulate`, and runs only there";
+  if (ask_tables(is_other))
+    return "its objects were built partly with --check, or by two releases of tch-xpu; delete "
+           "them and build again";
+  if (emulator && emulator->is_checked && !checked)
+    return "it was built without --check; delete what was built and build again with it";
+  return choose_instructions(has_avx512);
 }
 
 void refuse_if_stopped(bool is_stoppable) {
@@ -91,46 +120,68 @@ void Scheduler::begin_group() {
 bool has_avx512 = false;
 
 bool prepare(Launch& launch) {
-  static const std::string unfit = choose_instructions(has_avx512);
+  launch.is_stoppable = Call::is_followed;
+  static const std::string unfit = unfitness();
   if (!unfit.empty())
-    refuse(unfit);
+    fail_launch(launch, unfit);
   Grid& grid = launch.grid;
+  const CommandGroup& group = command_group();
+  launch.device = group.device;
+  launch.scratch_bytes = group.scratch_bytes;
+  launch.constants = group.constants;
+  if (group.sub_group_size)
+    grid.sub_group_size = group.sub_group_size;
   size_t group_size = 1, items = 1;
   for (int d = 0; d < 3; d++) {
     if (grid.global[d] == 0 && grid.local[d] == 0)
       grid.local[d] = 1;
     if (grid.local[d] == 0 || grid.global[d] % grid.local[d] != 0)
-      refuse("the global size " + std::to_string(grid.global[d]) +
-             " is no multiple of the work-group size " + std::to_string(grid.local[d]));
+      refuse_range("the global size " + std::to_string(grid.global[d]) +
+                   " is no multiple of the work-group size " + std::to_string(grid.local[d]));
     grid.groups[d] = grid.global[d] / grid.local[d];
     if (__builtin_mul_overflow(group_size, grid.local[d], &group_size) ||
         group_size > max_group_size)
-      refuse("a work-group has more than " + std::to_string(max_group_size) + " work-items");
+      refuse_range("a work-group has more than " + std::to_string(max_group_size) + " work-items");
     if (__builtin_mul_overflow(items, grid.global[d], &items) || items > INT64_MAX)
-      refuse("the range has more than 2^63 work-items");
+      refuse_range("the range has more than 2^63 work-items");
   }
   grid.group_size = static_cast<uint32_t>(group_size);
+  const Emulator* emulator = Emulator::get();
+  if (emulator && !emulator->note_launch(launch.device, grid.is_esimd ? 0 : grid.sub_group_size))
+    fail_launch(launch, "the GPU has no sub-groups of " + std::to_string(grid.sub_group_size));
   if constexpr (checked)
     launch.session = Session::of_thread();
   else
     choose_lockstep(launch);
-  launch.is_stoppable = Call::is_followed;
   refuse_if_stopped(launch.is_stoppable);
   if (Call::is_followed && Call::listener)
     std::exchange(Call::listener, nullptr)();
+  const bool has_dependency = std::exchange(Call::has_dependency, false);
+  const bool is_free =
+      Call::is_followed ? Call::direct_queue != nullptr : emulator && !has_dependency;
   // A buffer has dependencies of its own.
-  if (Call::direct_queue && Call::is_idle && Call::is_idle(Call::direct_queue) &&
+  if (is_free && group.queue && group.is_idle(group.queue, Call::direct_queue) &&
       std::ranges::all_of(launch.bindings, &Binding::local))
     return true;
   launch.call = Call::add_kernel();
   return false;
 }
 
-const void* direct_queue() { return Call::direct_queue; }
+CommandGroup& command_group() {
+  static thread_local CommandGroup group;
+  return group;
+}
 
-void note_submission(bool (*is_idle)(const void*)) { Call::is_idle = is_idle; }
+bool is_emulated() { return Emulator::get(); }
 
-void stop_direct_launches() { Call::direct_queue = nullptr; }
+uint32_t required_sub_group_size(uint64_t id) {
+  return ask_tables([&](const Table& it) { return it.required_sub_group_size(id); });
+}
+
+void stop_direct_launches() {
+  Call::direct_queue = nullptr;
+  Call::has_dependency = true;
+}
 
 void run(const Launch& launch) {
   const Call::Running running(launch.call.get());
@@ -140,6 +191,10 @@ void run(const Launch& launch) {
   refuse_if_stopped(launch.is_stoppable);
   Process& process = Process::instance();
   process.catch_traps();
+  const bool is_serial = !ItemVariables::own().empty();
+  std::unique_lock turn(ItemVariables::mutex, std::defer_lock);
+  if (is_serial)
+    turn.lock();
   if constexpr (checked) {
     // One thread, and groups in order: the same fault is found every time.
     const DefaultArithmetic arithmetic;
@@ -153,16 +208,16 @@ void run(const Launch& launch) {
     };
     const auto failure = launch.session->run(scheduler, launch, groups, on_all_threads);
     if (!failure.empty())
-      refuse(failure);
+      fail_launch(launch, failure);
   } else {
     Pool& pool = process.pool();
     Sharing sharing(launch, groups, pool.threads());
-    if (sharing.is_worthwhile())
+    if (sharing.is_worthwhile() && !is_serial)
       pool.share([&] { sharing.work(); });
     else
       sharing.work();
     if (!sharing.failure.empty())
-      refuse(sharing.failure);
+      fail_launch(launch, sharing.failure);
   }
 }
 
@@ -174,6 +229,19 @@ void fail(const char* reason) { Scheduler::current->abandon(reason); }
 
 void* group_variable(const void* key, size_t bytes, size_t alignment) {
   return Scheduler::current->variable(key, bytes, alignment);
+}
+
+void reset_item_variables() { ItemVariables::reset(); }
+
+void read_constant(void* to, uint64_t key) {
+  const auto& all = Scheduler::current->launch->constants;
+  if (const auto found = std::ranges::find(all, key, &Value::key); found != all.end())
+    std::ranges::copy(found->bytes, static_cast<char*>(to));
+}
+
+uint64_t group_serial() {
+  Scheduler::current->scheduled |= Scheduler::current->grid.has_groups;
+  return Scheduler::current->serial;
 }
 
 uint64_t clock_ticks() { return __builtin_ia32_rdtsc(); }

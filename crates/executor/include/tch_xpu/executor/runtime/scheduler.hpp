@@ -3,6 +3,7 @@
 
 #include <tch_xpu/executor/launch.hpp>
 #include <tch_xpu/executor/runtime/fiber.hpp>
+#include <tch_xpu/executor/runtime/item_variables.hpp>
 #include <tch_xpu/executor/runtime/kernel_code.hpp>
 
 #include <cstdio>
@@ -24,6 +25,8 @@ struct Fiber {
   Fiber* next = nullptr;
   /// For each barrier, the phase that this work-item last signalled.
   uint32_t signalled[barrier_ids] = {};
+  /// Its `ESIMD_PRIVATE` variables, while it waits.
+  std::string variables;
 };
 
 class FiberQueue {
@@ -33,6 +36,10 @@ public:
     fiber->next = nullptr;
     (head ? tail->next : head) = fiber;
     tail = fiber;
+  }
+  template <class Visit> void for_each(Visit visit) const {
+    for (Fiber* fiber = head; fiber; fiber = fiber->next)
+      visit(*fiber);
   }
   Fiber* pop() { return std::exchange(head, head->next); }
   void take_all(FiberQueue& other) {
@@ -49,6 +56,9 @@ private:
 struct Barrier {
   uint32_t phase = 0, producers = 0, consumers = 0;
   FiberQueue waiting;
+  /// For a sub-group: where the last lane called from, and whether lanes ever met from two places.
+  const void* place = nullptr;
+  bool has_diverged = false;
 };
 
 /// A failure as a signal handler notes it, without allocating.
@@ -94,13 +104,16 @@ public:
     slots.resize(std::max<size_t>(slots.size(), 4 * grid.group_size));
     sub_groups.resize((grid.group_size - 1) / grid.sub_group_size + 1);
     reset_barriers();
-    if (launch.bindings.empty())
-      return;
-    const char* original = static_cast<const char*>(launch.functor);
-    bound.assign(original, original + launch.functor_bytes);
-    functor = bound.data();
+    item_variables = ItemVariables::own();
+    has_item_variables = !item_variables.empty();
+    if (!launch.bindings.empty()) {
+      const char* original = static_cast<const char*>(launch.functor);
+      bound.assign(original, original + launch.functor_bytes);
+      functor = bound.data();
+    }
     for (const Binding& binding : launch.bindings)
       bind_accessor(binding);
+    slm_scratch = launch.scratch_bytes ? reserve_slm(launch.scratch_bytes) : slm_reserved;
   }
 
   /// Runs the groups from `begin` to `end`, or until `failure` has a text.
@@ -111,6 +124,7 @@ public:
       ready = {};
       // Checked mode must see every group begin and end.
       scheduled = checked && grid.has_groups;
+      serial++;
       begin_group();
       is_on_fiber = true;
       switch_from(&thread_top);
@@ -133,7 +147,11 @@ public:
     Fiber* self = running;
     self->item = item;
     queue.push(self);
+    if (has_item_variables)
+      self->variables.assign(item_variables.begin(), item_variables.end());
     switch_from(&self->stack.top);
+    if (has_item_variables)
+      self->variables.copy(item_variables.data(), item_variables.size());
   }
 
   /// Leaves the launch. Kernel code owns no resources, so its stacks need no unwinding.
@@ -192,6 +210,8 @@ public:
   std::vector<char> pair_operands;
   size_t variables_start = max_slm_bytes;
   uint32_t polls = 0;
+  uint64_t serial = 0;
+  std::span<char> item_variables;
   /// The elements that this thread has written in a trial of checked mode.
   size_t trial_writes = 0;
   std::string failure;
@@ -203,19 +223,23 @@ public:
 private:
   void begin_group();
 
+  uint32_t reserve_slm(size_t bytes) {
+    const uint32_t start = (slm_reserved + 63) / 64 * 64;
+    if (bytes > max_slm_bytes - start)
+      failure = "the work-group asks for more than 128 KiB of shared local memory";
+    else
+      slm_reserved = static_cast<uint32_t>(start + bytes);
+    return start;
+  }
+
   void bind_accessor(const Binding& binding) {
     const size_t elements = binding.elements();
     size_t first = 0;
     for (int d = 0; d < binding.dimensions; d++)
       first = first * binding.memory_range[d] + binding.offset[d];
     char* memory = binding.memory + first * binding.element_bytes;
-    if (binding.local) {
-      const size_t start = (slm_reserved + 63) / 64 * 64;
-      memory = slm + start;
-      if (start + elements * binding.element_bytes > max_slm_bytes)
-        failure = "the work-group asks for more than 128 KiB of shared local memory";
-      slm_reserved = static_cast<uint32_t>(start + elements * binding.element_bytes);
-    }
+    if (binding.local)
+      memory = slm + reserve_slm(elements * binding.element_bytes);
     const size_t* global[] = {binding.offset, binding.access_range, binding.memory_range};
     const size_t* local[] = {binding.access_range, binding.memory_range, binding.offset};
     char* field = bound.data() + binding.position;
@@ -231,6 +255,24 @@ private:
     pairs.clear();
   }
 
+  /// When nothing else can run, the lanes that wait for their sub-group go on without the others,
+  /// which have returned or taken another branch. Unless lanes have already met from two places: a
+  /// shuffle in a branch would then have been paired with a later one.
+  bool release_sub_groups() {
+    for (Barrier& barrier : sub_groups) {
+      if (barrier.waiting.empty() || barrier.has_diverged)
+        continue;
+      uint64_t absent = ~uint64_t{0};
+      barrier.waiting.for_each(
+          [&](Fiber& it) { absent &= ~(uint64_t{1} << it.item.linear % grid.sub_group_size); });
+      barrier.waiting.for_each([&](Fiber& it) { it.item.absent_lanes = absent; });
+      barrier.phase++;
+      barrier.producers = barrier.consumers = 0;
+      ready.take_all(barrier.waiting);
+    }
+    return !ready.empty();
+  }
+
   /// Goes on with a work-item that has not started, else one that is ready, else the thread.
   void switch_from(void** save) {
     if (next_item < grid.group_size) {
@@ -239,7 +281,7 @@ private:
       running = fibers[started++].get();
       running->stack.start_with(fiber_main);
       live++;
-    } else if (ready.empty()) {
+    } else if (ready.empty() && (live == 0 || !release_sub_groups())) {
       return tch_xpu_switch(save, thread_top);
     } else {
       running = ready.pop();

@@ -1,12 +1,11 @@
 // For the one source that the build generates for each image.
 #pragma once
 
-#include <tch_xpu/executor/runtime/lockstep_tables.hpp>
+#include <tch_xpu/executor/runtime/table.hpp>
 
 namespace tch_xpu::executor {
 TCH_XPU_RUNTIME void note_allocation(const void* start, size_t bytes);
 TCH_XPU_RUNTIME void note_release(const void* start);
-TCH_XPU_RUNTIME bool kernels_print();
 } // namespace tch_xpu::executor
 
 // The linker sends a checked dispatcher's calls of SYCL's allocators here. All their overloads take

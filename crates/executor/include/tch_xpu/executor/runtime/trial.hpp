@@ -5,11 +5,9 @@
 #pragma once
 
 #include <tch_xpu/executor/runtime/global_memory.hpp>
+#include <tch_xpu/executor/runtime/table.hpp>
 
 namespace tch_xpu::executor {
-
-/// Whether any of the image's kernels prints, and so must run only once. The build generates it.
-TCH_XPU_RUNTIME bool kernels_print();
 
 class Trial {
 public:
@@ -22,7 +20,9 @@ public:
     if (tick != TensorShadow::by_atomic + 1)
       return false;
     Trial trial(memory, tick);
-    if (trial.output_bytes() < least_bytes || kernels_print())
+    // What prints must run only once.
+    if (trial.output_bytes() < least_bytes || !ItemVariables::own().empty() ||
+        ask_tables([](const Table& it) { return it.prints; }))
       return false;
     current = &trial;
     const std::optional<size_t> writes = run();

@@ -53,3 +53,9 @@ template <class To, auto Mode, class From> TCH_XPU_INLINE To convert_element(Fro
 }
 
 } // namespace tch_xpu::executor
+
+/// To the nearest even bfloat16.
+TCH_XPU_INLINE uint16_t __spirv_ConvertFToBF16INTEL(float x) noexcept {
+  const auto u = tch_xpu::executor::bits<uint32_t>(x);
+  return x != x ? u >> 16 | 0x40 : (u + 0x7fff + (u >> 16 & 1)) >> 16;
+}

@@ -17,14 +17,18 @@ template <class T> TCH_XPU_INLINE T& operand(const Slots& all, uint32_t index) {
 }
 
 /// The `value` of the team's work-item number `source`, or the caller's if there is none.
-template <class T> T value_of(Team team, T value, size_t source) {
+template <class T> TCH_XPU_INLINE T value_of(Team team, T value, size_t source) {
   if constexpr (lanes<T> != 0) {
     return each<Lane<T>>([&](auto x) { return value_of(team, x, source); }, value);
   } else {
     const Slots all = collective_slots(team);
     operand<T>(all, all.own) = value;
     barrier(team);
-    return source < all.size ? operand<T>(all, source) : value;
+    if (source >= all.size)
+      return value;
+    if (team == Team::sub_group && worker().item.absent_lanes >> source & 1)
+      return absent_lane(source, true), value;
+    return operand<T>(all, source);
   }
 }
 
@@ -38,6 +42,8 @@ template <class T, class F> T combine(int scope, int operation, T value, Lane<T>
     if (barrier(team_of(scope)))
       for (uint32_t i = 1; i < all.size; i++)
         operand<T>(all, i) = f(operand<T>(all, i - 1), operand<T>(all, i));
+    if (const uint64_t absent = scope == 3 ? worker().item.absent_lanes : 0)
+      absent_lane(__builtin_ctzll(absent), false);
     if (operation == 2)
       return all.own ? operand<T>(all, all.own - 1) : identity;
     return operand<T>(all, operation == 0 ? all.size - 1 : all.own);
@@ -48,6 +54,15 @@ template <class T, class F> T combine(int scope, int operation, T value, Lane<T>
 
 TCH_XPU_INLINE void __spirv_ControlBarrier(int scope, int, int) {
   tch_xpu::executor::barrier(tch_xpu::executor::team_of(scope));
+}
+
+// A sub-group's lanes run together on a GPU, so it is enough that they meet once.
+TCH_XPU_INLINE void __spirv_ControlBarrierArriveINTEL(int scope, int, int) {
+  if (scope != 3)
+    tch_xpu::executor::barrier_signal();
+}
+TCH_XPU_INLINE void __spirv_ControlBarrierWaitINTEL(int scope, int, int) {
+  scope != 3 ? tch_xpu::executor::barrier_wait() : __spirv_ControlBarrier(3, 0, 0);
 }
 
 #define TCH_XPU_COMBINE(name, identity, result)                                                    \
@@ -92,9 +107,16 @@ template <class T, class Id> TCH_XPU_INLINE T __spirv_GroupBroadcast(int scope, 
   return value_of(team_of(scope), value, source);
 }
 
+/// A lane that is absent has no vote.
 template <class = void> TCH_XPU_INLINE auto __spirv_GroupNonUniformBallot(int scope, bool value) {
-  const uint32_t own = uint32_t{value} << __spirv_SubgroupLocalInvocationId();
-  return tch_xpu::executor::Vector<uint32_t, 4>{__spirv_GroupBitwiseOrKHR(scope, 0, own), 0, 0, 0};
+  using namespace tch_xpu::executor;
+  const Slots all = collective_slots(team_of(scope));
+  operand<bool>(all, all.own) = value;
+  barrier(team_of(scope));
+  uint32_t votes = 0;
+  for (uint32_t i = 0; i < all.size; i++)
+    votes |= uint32_t{operand<char>(all, i) != 0} << i;
+  return Vector<uint32_t, 4>{votes & ~uint32_t(worker().item.absent_lanes), 0, 0, 0};
 }
 
 template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleINTEL(T value, uint32_t source) {

@@ -50,6 +50,12 @@ TCH_XPU_INLINE double cos_pi(double x) {
   return sin_pi(0.5 - __builtin_fabs(__builtin_remainder(x, 2)));
 }
 
+TCH_XPU_INLINE double root(double x, int n) {
+  if (n == 0 || (x < 0 && n % 2 == 0))
+    return __builtin_nan("");
+  return __builtin_copysign(__builtin_pow(__builtin_fabs(x), 1.0 / n), n % 2 ? x : 1);
+}
+
 } // namespace tch_xpu::executor
 
 // ESIMD names the element and the length; the first two template parameters absorb them.
@@ -159,6 +165,14 @@ TCH_XPU_FUNCTION(__spirv_ocl_ldexp,
                  return each<Lane<V>>([](R a, int n) { return __builtin_ldexp(a, n); }, v, rest...))
 TCH_XPU_FUNCTION(__spirv_ocl_pown,
                  return each<Lane<V>>([](R a, int n) { return __builtin_pow(a, n); }, v, rest...))
+TCH_XPU_FUNCTION(__spirv_ocl_rootn,
+                 return each<Lane<V>>([](R a, int n) { return root(a, n); }, v, rest...))
+template <class V> TCH_XPU_INLINE auto __spirv_ocl_nan(V code) {
+  using namespace tch_xpu::executor;
+  constexpr size_t bytes = sizeof(Lane<V>);
+  using T = std::conditional_t<bytes == 2, _Float16, std::conditional_t<bytes == 4, float, double>>;
+  return each<T>([](auto) { return __builtin_nanf(""); }, code);
+}
 
 template <class V> TCH_XPU_INLINE V __spirv_ocl_nextafter(V from, V to) {
   using namespace tch_xpu::executor;
@@ -188,6 +202,35 @@ template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_frexp(V v, P* exponent)
   const auto of = [](double a) { return a == 0 || a - a != 0 ? 0 : __builtin_ilogb(a) + 1; };
   *exponent = each<int>(of, v);
   return __spirv_ocl_ldexp(v, -each<int>(of, v));
+}
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_fract(V v, P* whole) {
+  using namespace tch_xpu::executor;
+  using T = Lane<V>;
+  *whole = __spirv_ocl_floor(v);
+  const auto of = [](T a) -> T {
+    if (a == 0 || a - a != 0)
+      return a != a ? a : __spirv_ocl_copysign(T(0), a);
+    return __spirv_ocl_fmin(T(a - __spirv_ocl_floor(a)), __spirv_ocl_nextafter(T(1), T(0)));
+  };
+  return each<T>(of, v);
+}
+/// It gives the low seven bits of the quotient.
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_remquo(V x, V y, P* quotient) {
+  const auto of = [](double a, double b) {
+    const double near = __builtin_fmod(a, 128 * b),
+                 whole = (near - __builtin_remainder(near, b)) / b;
+    return whole - whole == 0 ? static_cast<int>(__builtin_rint(whole)) % 128 : 0;
+  };
+  *quotient = tch_xpu::executor::each<int>(of, x, y);
+  return __spirv_ocl_remainder(x, y);
+}
+template <class V, class P> TCH_XPU_INLINE V __spirv_ocl_lgamma_r(V v, P* sign) {
+  const auto of = [](double a) {
+    const double whole = __builtin_floor(a);
+    return a > 0 ? 1 : a == whole || a != a ? 0 : __builtin_fmod(whole, 2) != 0 ? -1 : 1;
+  };
+  *sign = tch_xpu::executor::each<int>(of, v);
+  return __spirv_ocl_lgamma(v);
 }
 
 // The hardware's approximations are modelled by functions at least as accurate.
@@ -242,6 +285,37 @@ template <class V> TCH_XPU_INLINE auto __spirv_Dot(V a, V b) {
     sum += Real<V>(lane(a, i)) * Real<V>(lane(b, i));
   return static_cast<Lane<V>>(sum);
 }
+
+namespace tch_xpu::executor {
+template <class V> TCH_XPU_INLINE double length(V v) {
+  double all = 0;
+  for (int i = 0; i < (lanes<V> ? lanes<V> : 1); i++)
+    all = __builtin_hypot(all, lane(v, i));
+  return all;
+}
+} // namespace tch_xpu::executor
+
+TCH_XPU_FUNCTION(__spirv_ocl_length, return static_cast<Lane<V>>(length(v, rest...)))
+TCH_XPU_FUNCTION(__spirv_ocl_distance,
+                 return static_cast<Lane<V>>(length((cast<double>(v) - ... - cast<double>(rest)))))
+/// Infinite lanes count as 1, and the others then as 0.
+template <class V> TCH_XPU_INLINE V __spirv_ocl_normalize(V v) {
+  using namespace tch_xpu::executor;
+  const auto finite = [](double a) {
+    return __builtin_isinf(a) ? __builtin_copysign(1, a) : 0 * a;
+  };
+  const auto all = __builtin_isinf(length(v)) ? each<double>(finite, v) : cast<double>(v);
+  return length(all) == 0 ? v : cast<Lane<V>>(all / length(all));
+}
+template <class V> TCH_XPU_INLINE V __spirv_ocl_cross(V a, V b) {
+  V product = 0;
+  for (int i = 0; i < 3; i++)
+    product[i] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
+  return product;
+}
+TCH_XPU_ALIAS(__spirv_ocl_fast_length, __spirv_ocl_length)
+TCH_XPU_ALIAS(__spirv_ocl_fast_distance, __spirv_ocl_distance)
+TCH_XPU_ALIAS(__spirv_ocl_fast_normalize, __spirv_ocl_normalize)
 
 #undef TCH_XPU_RELATION
 #undef TCH_XPU_APPROXIMATE

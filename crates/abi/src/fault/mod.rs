@@ -1,8 +1,12 @@
 //! What checked mode found.
 
+mod raw;
+
 use std::fmt;
 
 use strum::{Display, EnumString, FromRepr, VariantNames};
+
+pub use raw::{RawFault, RawOptions};
 
 /// A kind of fault. It displays as the name that lists of allowed kinds use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, FromRepr, VariantNames)]
@@ -29,8 +33,10 @@ pub enum FaultKind {
     Surface,
     /// `region`: a view that reaches beyond its `simd` object, or whose stride is ignored.
     Region,
-    /// `undefined`: a shift or a conversion whose result C++ leaves open.
+    /// `undefined`: a shift, a conversion or a shuffle whose result the language leaves open.
     Undefined,
+    /// `use-after-free`: under `tch-xpu emulate`, an access to an allocation that was freed.
+    UseAfterFree,
 }
 
 /// A line of a kernel's source.
