@@ -60,6 +60,7 @@ def test_a_cmake_program_runs_on_the_gpus_that_are_named(emulate, program):
     )
     assert "-fsycl-targets=intel_gpu_bmg_g21" in report["not_built"]
     assert emulate("build/program status", cwd=program, status=7)[1]["status"] == 7
+    assert "past INT_MAX" in emulate("build/program large", cwd=program)[0].stdout
     narrow, _ = emulate("build/program narrow", cwd=program, status=1)
     assert "the GPU has no sub-groups of 8" in narrow.stdout
     emulate("build/program narrow", "--as=dg2", cwd=program)

@@ -38,6 +38,8 @@ pub fn rewrite(source: &[u8]) -> Option<Vec<u8>> {
 fn statement(source: &[u8], keyword: Range<usize>) -> Option<Vec<(Range<usize>, String)>> {
     let mut at = keyword.end;
     let mut edits = vec![(keyword, "::tch_xpu::executor::visa".to_owned())];
+    // With no text it only stops the optimizer. No register of x86-64 holds a long vector.
+    let mut in_memory = Vec::new();
     let (mut depth, mut section, mut is_visa, mut text) = (0, 0, false, Vec::new());
     loop {
         let place = next_token(source, &mut at)?;
@@ -58,6 +60,9 @@ fn statement(source: &[u8], keyword: Range<usize>) -> Option<Vec<(Range<usize>, 
             }
             (1, [b'"', constraint @ .., b'"']) if section < 3 => {
                 is_visa |= memmem::find(constraint, b"rw").is_some();
+                if matches!(constraint, b"r" | b"=r" | b"+r") {
+                    in_memory.push((place.end - 1..place.end - 1, "m".to_owned()));
+                }
                 let role = match constraint {
                     [b'=', ..] => "out",
                     [b'+', ..] => "in_out",
@@ -71,6 +76,9 @@ fn statement(source: &[u8], keyword: Range<usize>) -> Option<Vec<(Range<usize>, 
             _ => continue,
         };
         edits.push((place, new));
+    }
+    if text.is_empty() && !is_visa {
+        return Some(in_memory);
     }
     let text = String::from_utf8_lossy(&text).replace("\\n", "\n");
     let is_bare = |line| {
@@ -153,6 +161,12 @@ mod tests {
         ] {
             assert_eq!(rewritten(other), None, "{other}");
         }
+    }
+
+    #[test]
+    fn the_operands_of_an_empty_statement_may_be_in_memory() {
+        let new = rewritten(r#"asm("" : "+r"(a) : "r"(b), "i"(1));"#);
+        assert_eq!(new.unwrap(), r#"asm("" : "+rm"(a) : "rm"(b), "i"(1));"#);
     }
 
     #[test]

@@ -155,6 +155,8 @@ inline ur_result_t describe(ur_device_handle_t device, ur_device_info_t query, A
     CASE(PARTITION_AFFINITY_DOMAIN, (0u));
     CASE(REFERENCE_COUNT, (1u));
   case UR_DEVICE_INFO_AVAILABLE:
+  // So that GPU code gets as far as the error that explains it.
+  case UR_DEVICE_INFO_COMPILER_AVAILABLE:
   case UR_DEVICE_INFO_ENDIAN_LITTLE:
   case UR_DEVICE_INFO_ATOMIC_64:
   case UR_DEVICE_INFO_ESIMD_SUPPORT:

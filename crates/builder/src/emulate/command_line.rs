@@ -39,6 +39,7 @@ pub(super) struct CommandLine {
     pub output: Option<PathBuf>,
     pub only_compiles: bool,
     pub links_device_code: bool,
+    pub has_large_ranges: bool,
     pub depfile: Depfile,
     /// The GPU targets and the options for their compiler, which have no effect.
     pub for_gpus: Vec<String>,
@@ -115,6 +116,8 @@ impl CommandLine {
             (self.depfile.is_wanted, self.depfile.has_system_headers) = (true, flag == "-MD");
         } else if flag == "-MP" {
             self.depfile.has_phony_targets = true;
+        } else if flag.ends_with("sycl-id-queries-fit-in-int") {
+            self.has_large_ranges = flag.starts_with("-fno-");
         } else if flag == "-c" {
             self.only_compiles = true;
         } else if flag == "-fsycl-link" || flag.starts_with("-fsycl-link=") {
@@ -136,10 +139,19 @@ impl CommandLine {
         Ok(())
     }
 
-    /// Whether it compiles ahead of time, in which case the compiler names the GPU to the source.
-    pub fn names_a_gpu(&self) -> bool {
-        let names = |it: &String| it.contains("intel_gpu_") || it.contains("-device ");
-        self.for_gpus.iter().any(names)
+    /// The architecture that the source is told of, if it is compiled ahead of time: `emulated`,
+    /// unless the targets leave that out. Then only the code for one of theirs would ever run.
+    pub fn architecture(&self, emulated: &str) -> Option<String> {
+        let words = self.for_gpus.iter().flat_map(|it| it.split(['=', ',']));
+        let named = words.filter_map(|it| it.strip_prefix("intel_gpu_"));
+        let named = Vec::from_iter(named.map(|it| it.replace("dg2_", "acm_")));
+        let has_devices = self.for_gpus.iter().any(|it| it.contains("-device "));
+        let may_be_it =
+            |it: &String| it == emulated || it.starts_with(|c: char| c.is_ascii_digit());
+        match has_devices || named.iter().any(may_be_it) {
+            true => Some(emulated.into()),
+            false => named.into_iter().next(),
+        }
     }
 }
 
@@ -172,6 +184,25 @@ mod tests {
     }
 
     #[test]
+    fn the_source_is_told_an_architecture_that_it_is_built_for() {
+        for (flags, wanted) in [
+            ("", None),
+            (
+                "-fsycl-targets=spir64_gen -Xs '-device pvc,bmg'",
+                Some("bmg_g21"),
+            ),
+            (
+                "-fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21",
+                Some("bmg_g21"),
+            ),
+            ("-fsycl-targets=spir64,intel_gpu_pvc", Some("pvc")),
+        ] {
+            let line = read(&format!("-fsycl a.cpp {flags}")).unwrap();
+            assert_eq!(line.architecture("bmg_g21").as_deref(), wanted, "{flags}");
+        }
+    }
+
+    #[test]
     fn each_flag_goes_to_its_step() {
         let line = read(
             "-fsycl -fsycl-targets=spir64_gen -Xs '-device bmg' -Werror -I 'a b' -MMD -MFd.d -MQ 'a b.o' \
@@ -195,7 +226,7 @@ mod tests {
             Linked::Source(1),
             word("-lm"),
         ];
-        assert!(line.link.ends_with(&end) && line.names_a_gpu());
+        assert!(line.link.ends_with(&end));
         assert_eq!(line.output, Some("program".into()));
         assert_eq!(line.depfile.path, Some("d.d".into()));
         assert_eq!(line.depfile.targets, ["a\\ b.o"]);

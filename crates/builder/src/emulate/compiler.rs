@@ -62,9 +62,12 @@ pub fn compile(
             .targets(["cpu"])
             .check(settings.checks.is_some());
         kernels.emulated = true;
-        let gpu = settings.gpus[0].architecture.to_uppercase();
-        let gpu = (line.names_a_gpu()).then(|| format!("-D__SYCL_TARGET_INTEL_GPU_{gpu}__=1"));
+        let gpu = line.architecture(settings.gpus[0].architecture);
+        let gpu = gpu.map(|it| format!("-D__SYCL_TARGET_INTEL_GPU_{}__=1", it.to_uppercase()));
         kernels.flags = [&FLAGS.map(String::from), gpu.as_slice(), &line.flags].concat();
+        if !line.has_large_ranges {
+            kernels.flag("-D__SYCL_ID_QUERIES_FIT_IN_INT__=1");
+        }
         let build = Build::new(&kernels, env.clone(), cache.clone(), compiler.clone())?;
         let built = object::of(&build).map_err(|error| build.runner.cause(error))?;
         (build.runner.log().warnings.iter()).for_each(|warning| eprintln!("{warning}"));

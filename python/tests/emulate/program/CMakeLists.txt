@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.20)
 project(program CXX)
 
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-fsycl HAS_SYCL)
+if(NOT HAS_SYCL)
+  message(FATAL_ERROR "the compiler has no SYCL")
+endif()
+
 add_compile_options(-fsycl -fsycl-targets=intel_gpu_bmg_g21 -Wall -Werror)
 add_link_options(-fsycl -fsycl-targets=intel_gpu_bmg_g21 -ftarget-register-alloc-mode=pvc:large)
 

@@ -53,6 +53,8 @@ int main(int argc, char** argv) {
     used.wait();
     if (fault == "race")
       queue.parallel_for(64, [=](sycl::id<1> i) { x[0] = i; }).wait();
+    if (fault == "large")
+      queue.parallel_for(sycl::range<2>(1 << 16, 1 << 15), [=](sycl::id<2>) {});
     if (fault == "narrow")
       queue.parallel_for(sycl::nd_range<1>(8, 8),
                          [=](sycl::nd_item<1> it) [[sycl::reqd_sub_group_size(8)]] {

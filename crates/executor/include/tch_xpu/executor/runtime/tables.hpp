@@ -25,9 +25,10 @@ TCH_XPU_RUNTIME void note_release(const void* start);
 // It sends the waits for events here too. A copy behind a kernel, and so behind a host task, is
 // enqueued by another thread. If that happens just as libsycl begins to wait for the copy, it finds
 // neither a native event nor a command, and returns at once. A second wait finds the native event.
+// The references are weak, since CMake tests for `-fsycl` by linking an object without libsycl.
 #define TCH_XPU_WAIT(name, parameters)                                                             \
-  extern "C" void __real__ZN4sycl3_V15event4waitE##parameters(void*);                              \
-  extern "C" void __real__ZN4sycl3_V15event##name##E##parameters(void*);                           \
+  extern "C" [[gnu::weak]] void __real__ZN4sycl3_V15event4waitE##parameters(void*);                \
+  extern "C" [[gnu::weak]] void __real__ZN4sycl3_V15event##name##E##parameters(void*);             \
   extern "C" TCH_XPU_RUNTIME void __wrap__ZN4sycl3_V15event##name##E##parameters(void* events) {   \
     __real__ZN4sycl3_V15event4waitE##parameters(events);                                           \
     __real__ZN4sycl3_V15event##name##E##parameters(events);                                        \
