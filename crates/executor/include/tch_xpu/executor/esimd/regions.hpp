@@ -126,7 +126,10 @@ template <class Simd>
 inline constexpr size_t bytes_of = Simd::length * sizeof(typename Simd::raw_element_type);
 
 template <class Simd, class R> TCH_XPU_INLINE auto read_view(const Simd& base, const R& region) {
-  return View<bytes_of<Simd>, R>::read(storage<bytes_of<Simd>>(&base), region);
+  using It = View<bytes_of<Simd>, R>;
+  // A cast of all of it, as of each operand of `dpas`, then costs no copy.
+  constexpr bool is_cast = It::Top::Size_in_bytes == bytes_of<Simd> && bytes_of<Simd> <= 512;
+  return It::read(storage<(is_cast ? 0 : bytes_of<Simd>)>(&base), region);
 }
 
 template <class Simd, class R, class V>

@@ -44,77 +44,90 @@ TCH_XPU_INLINE void store_reals(void* to, Format format, int index, const Lanes<
     static_cast<Lanes<float, W>*>(to)[index] = v;
 }
 
-/// `W` columns of two rows of `b`, which VNNI order interleaves.
-template <Format F, int W, size_t... I>
-TCH_XPU_INLINE void unpack_pair(Lanes<float, W> (&rows)[2], const void* b, int index,
-                                std::index_sequence<I...>) {
-  using Reals = Lanes<float, W>;
-  const auto pairs = static_cast<const Lanes<uint32_t, W>*>(b)[index];
-  if constexpr (F == Format::bf16) {
-    rows[0] = (Reals)(pairs << 16);
-    rows[1] = (Reals)(pairs & ~0xffffu);
-  } else {
-    const auto halves = (Lanes<_Float16, 2 * W>)pairs;
-    rows[0] = __builtin_convertvector(__builtin_shufflevector(halves, halves, 2 * I...), Reals);
-    rows[1] =
-        __builtin_convertvector(__builtin_shufflevector(halves, halves, 2 * I + 1 ...), Reals);
-  }
+/// The sums of each two neighbours in `low` and `high`.
+template <int W, size_t... I>
+TCH_XPU_INLINE void add_pairs(Lanes<float, W>& to, const Lanes<float, W>& low,
+                              const Lanes<float, W>& high, std::index_sequence<I...>) {
+  to = __builtin_shufflevector(low, high, 2 * I...) +
+       __builtin_shufflevector(low, high, 2 * I + 1 ...);
 }
 
-/// It takes `W` columns of all rows at a time, whose sums stay in registers.
+/// Sums `W` columns of `Rows` rows in registers. `b` stays in VNNI order, so a column's even and
+/// odd products have a lane each, and one load of a pair of `a` serves two registers.
 template <Format F, int Columns, int Rows, int W>
-TCH_XPU_INLINE void product(void* result, Format result_format, const void* c, Format c_format,
-                            const void* b, const void* a) {
+TCH_XPU_INLINE void sum_tile(Lanes<float, W>* to, const float* a, const void* b, int part) {
   using Reals = Lanes<float, W>;
+  constexpr int pack = F == Format::tf32 ? 1 : 2;
+  using Unit = std::conditional_t<pack == 1, float, double>;
+  using Units = Lanes<Unit, W / pack>;
+  Reals sums[Rows][pack];
+#pragma unroll
+  for (int step = 0; step < 8; step++) {
+    Reals right[pack];
+    for (int k = 0; k < pack; k++)
+      load_reals<W>(right[k], b, F, (step * Columns / W + part) * pack + k);
+#pragma unroll
+    for (int m = 0; m < Rows; m++) {
+      Unit unit;
+      std::memcpy(&unit, a + (m * 8 + step) * pack, sizeof unit);
+      const auto left = (Reals)(Units)unit;
+      for (int k = 0; k < pack; k++)
+        sums[m][k] = step ? __builtin_elementwise_fma(left, right[k], sums[m][k]) : left * right[k];
+    }
+  }
+#pragma unroll
+  for (int m = 0; m < Rows; m++)
+    if constexpr (pack == 1)
+      to[m] = sums[m][0];
+    else
+      add_pairs<W>(to[m], sums[m][0], sums[m][1], std::make_index_sequence<W>());
+}
+
+/// It takes `Rows` rows from `top` on, `Most` at a time.
+template <Format F, int Columns, int Rows, int W, int Most>
+TCH_XPU_INLINE void product(void* result, Format result_format, const void* c, Format c_format,
+                            const void* b, const void* a, int top = 0) {
   constexpr int depth = F == Format::tf32 ? 8 : 16, parts = Columns / W, piece = std::min(W, depth);
-  alignas(64) float wide[Rows * depth];
-  for (int i = 0; i < Rows * depth / piece; i++)
-    load_reals<piece>(reinterpret_cast<Lanes<float, piece>*>(wide)[i], a, F, i);
+  constexpr int rows = std::min(Rows, Most);
+  alignas(64) float wide[rows * depth];
+  for (int i = 0; i < rows * depth / piece; i++)
+    load_reals<piece>(reinterpret_cast<Lanes<float, piece>*>(wide)[i], a, F,
+                      top * depth / piece + i);
 #pragma nounroll
   for (int part = 0; part < parts; part++) {
     // Broadcasts from memory are free, and the shuffles that the optimizer prefers are not.
     asm("" : "+m"(wide));
-    Reals sums[Rows] = {};
+    Lanes<float, W> sums[rows], earlier[rows] = {};
+    sum_tile<F, Columns, rows, W>(sums, wide, b, part);
+    const int first = top * parts + part;
     if (c && c_format == Format::f32)
-      for (int m = 0; m < Rows; m++)
-        load_reals<W>(sums[m], c, Format::f32, m * parts + part);
+      for (int m = 0; m < rows; m++)
+        load_reals<W>(earlier[m], c, Format::f32, first + m * parts);
     else if (c)
-      for (int m = 0; m < Rows; m++)
-        load_reals<W>(sums[m], c, F, m * parts + part);
-#pragma unroll
-    for (int step = 0; step < 8; step++) {
-      Reals rows[2];
-      if constexpr (F == Format::tf32)
-        load_reals<W>(rows[0], b, F, step * parts + part);
-      else
-        unpack_pair<F, W>(rows, b, step * parts + part, std::make_index_sequence<W>());
-#pragma unroll
-      for (int k = 0; k < depth / 8; k++)
-#pragma unroll
-        for (int m = 0; m < Rows; m++)
-          sums[m] = __builtin_elementwise_fma((Reals)wide[m * depth + step * depth / 8 + k],
-                                              rows[k], sums[m]);
-    }
+      for (int m = 0; m < rows; m++)
+        load_reals<W>(earlier[m], c, F, first + m * parts);
     if (result_format == Format::f32)
-      for (int m = 0; m < Rows; m++)
-        store_reals<W>(result, Format::f32, m * parts + part, sums[m]);
+      for (int m = 0; m < rows; m++)
+        store_reals<W>(result, Format::f32, first + m * parts, earlier[m] + sums[m]);
     else
-      for (int m = 0; m < Rows; m++)
-        store_reals<W>(result, F, m * parts + part, sums[m]);
+      for (int m = 0; m < rows; m++)
+        store_reals<W>(result, F, first + m * parts, earlier[m] + sums[m]);
   }
+  if constexpr (Rows > Most)
+    product<F, Columns, Rows - Most, W, Most>(result, result_format, c, c_format, b, a, top + Most);
 }
 
 template <Format F, int Columns, int Rows>
 void in_avx2(void* result, Format result_format, const void* c, Format c_format, const void* b,
              const void* a) {
-  product<F, Columns, Rows, 8>(result, result_format, c, c_format, b, a);
+  product<F, Columns, Rows, 8, 4>(result, result_format, c, c_format, b, a);
 }
 
 template <Format F, int Columns, int Rows>
 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512))) void
 in_avx512(void* result, Format result_format, const void* c, Format c_format, const void* b,
           const void* a) {
-  product<F, Columns, Rows, Columns>(result, result_format, c, c_format, b, a);
+  product<F, Columns, Rows, Columns, 8>(result, result_format, c, c_format, b, a);
 }
 
 template <Format F, int Columns, size_t... R> auto choose(int rows, std::index_sequence<R...>) {

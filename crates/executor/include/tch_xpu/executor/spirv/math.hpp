@@ -17,12 +17,15 @@ template <class V> using Real = std::conditional_t<std::is_same_v<Lane<V>, doubl
       return __builtin_##name##f(x, rest...);                                                      \
   }
 
-/// 2 to the power of each lane of a vector of floats, within 2 ulp.
-template <class V> TCH_XPU_INLINE V vector_exp2(V x) {
+/// 2 to the power of each lane of a vector of floats, within 2 ulp. `IsNormal` promises that all
+/// lie within 125 of zero, and changes no result.
+template <bool IsNormal, class V> TCH_XPU_INLINE V exp2_in_registers(V x) {
   using Whole = Like<int32_t, V>;
-  // Both comparisons are false for NaN, which so passes through.
-  x = x < V(-151) ? V(-151) : x;
-  x = x > V(129) ? V(129) : x;
+  if constexpr (!IsNormal) {
+    // Both comparisons are false for NaN, which so passes through.
+    x = x < V(-151) ? V(-151) : x;
+    x = x > V(129) ? V(129) : x;
+  }
   // Adding 1.5 * 2^23 leaves the nearest whole number in the low bits.
   const V shifted = __builtin_elementwise_roundeven(x) + 0x1.8p23f;
   const Whole n = bits<Whole>(shifted) - 0x4b400000;
@@ -36,9 +39,30 @@ template <class V> TCH_XPU_INLINE V vector_exp2(V x) {
   p = __builtin_elementwise_fma(p, f, V(2.402265070e-1f));
   p = __builtin_elementwise_fma(p, f, V(6.931471806e-1f));
   p = __builtin_elementwise_fma(p, f, V(1));
+  if constexpr (IsNormal)
+    return bits<V>(bits<Whole>(p) + (n << 23));
   // Two factors, since 2^n itself need not be a normal number.
   const Whole half = n >> 1;
   return p * bits<V>((half + 127) << 23) * bits<V>((n - half + 127) << 23);
+}
+
+/// It takes a few registers at a time: the steps of a longer vector would each go through memory.
+template <class V> TCH_XPU_INLINE V vector_exp2(V x) {
+  constexpr int width = 32;
+  if constexpr (lanes<V> % width != 0) {
+    return exp2_in_registers<false>(x);
+  } else {
+    auto* const pieces = reinterpret_cast<typename VectorOf<float, width>::unaligned*>(&x);
+#pragma nounroll
+    for (int i = 0; i < lanes<V> / width; i++) {
+      const Vector<float, width> piece = pieces[i];
+      if (__builtin_reduce_and(__builtin_elementwise_abs(piece) <= 125.f))
+        pieces[i] = exp2_in_registers<true>(piece);
+      else
+        pieces[i] = exp2_in_registers<false>(piece);
+    }
+    return x;
+  }
 }
 
 /// sin(pi x), exact at whole numbers.
