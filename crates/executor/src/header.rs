@@ -26,6 +26,14 @@ pub fn plain_kernels(header: &str) -> Vec<String> {
     infos.filter_map(plain).collect()
 }
 
+/// An integration header without its kernels' lines and columns, which only SYCL's tracing reads.
+/// Most edits of a source then leave it as it was.
+pub fn without_places(header: &str) -> String {
+    const PLACE: &str = "Number() {\n#ifndef NDEBUG\n    return ";
+    let after_number = |rest| str::trim_start_matches(rest, |c: char| c.is_ascii_digit());
+    Vec::from_iter(header.split(PLACE).map(after_number)).join(&format!("{PLACE}0"))
+}
+
 /// The header that goes before a source, whose `number` no other source of its image has.
 pub fn source(number: u64, plain_kernels: &[String]) -> String {
     let id = |name: &String| format!("{}u,", hash(number, name));

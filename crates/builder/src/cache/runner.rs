@@ -154,6 +154,10 @@ impl Runner {
         Ok(entry.outputs)
     }
 
+    pub fn has_result(&self, step: &Step) -> Result<bool> {
+        Ok(entry::find(step, &self.dir_of(step)?, &self.env.cwd).is_some())
+    }
+
     fn dir_of(&self, step: &Step) -> Result<PathBuf> {
         let key = format!("{} {}", self.setting, step.identity());
         self.cache.claim("steps", &key)

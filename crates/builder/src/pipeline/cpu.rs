@@ -95,7 +95,7 @@ fn library_objects(
             both(|| source.kernel_pass(), || checked().transpose())?;
         let text = String::from_utf8_lossy(&listing.read()?).into_owned();
         let (dispatchers, further) = both(
-            || source.dispatcher_pass(&listing),
+            || source.dispatcher_pass(&text),
             || further_passes(source, &kernels, &text),
         )?;
         let names = Vec::from_iter(header::kernels(&text));

@@ -1,7 +1,8 @@
 //! The compiler's passes over one source, for the cpu and checked images. [`tch_xpu_executor`]
 //! explains them.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use tch_xpu_abi::library::ImageKind;
 use tch_xpu_executor::{flags, header, lockstep};
@@ -9,6 +10,8 @@ use tch_xpu_executor::{flags, header, lockstep};
 use super::{Build, assembly, preamble};
 use crate::cache::{Artifact, Step};
 use crate::error::Result;
+use crate::files;
+use crate::jobs::both;
 
 /// One of the library's sources, on its way into one image.
 pub(super) struct Source<'a> {
@@ -103,11 +106,44 @@ impl Source<'_> {
             .output("-o", "kernels.o")
             .arg("-Xclang")
             .output("-fsycl-int-header=", "kernels.h");
-        let outputs = self.build.runner.run(&step)?;
+        let runner = &self.build.runner;
+        // Another build system has its own use for the cores.
+        let guesses = !self.build.kernels.emulated && !runner.has_result(&step)?;
+        let guess = || guesses.then(|| self.guess_dispatchers()).transpose();
+        let (outputs, _) = both(|| runner.run(&step), guess)?;
         Ok(outputs.try_into().expect("the step has two outputs"))
     }
 
-    pub fn dispatcher_pass(&self, header: &Artifact) -> Result<Artifact> {
+    /// `listing` is the integration header.
+    pub fn dispatcher_pass(&self, listing: &str) -> Result<Artifact> {
+        let listing = header::without_places(listing);
+        files::replace(&self.last_listing()?, listing.as_bytes())?;
+        self.build.run(self.dispatcher_code(&listing)?)
+    }
+
+    /// Runs that pass on the last build's header, so that it need not wait for the kernel pass. If
+    /// the header is still the same, the result is then in the cache.
+    fn guess_dispatchers(&self) -> Result<()> {
+        if let Ok(listing) = fs::read_to_string(self.last_listing()?) {
+            drop(self.build.runner.attempt(&self.dispatcher_code(&listing)?));
+        }
+        Ok(())
+    }
+
+    fn last_listing(&self) -> Result<PathBuf> {
+        let Self { build, index, .. } = *self;
+        let (cwd, kernels) = (&build.runner.env.cwd, build.kernels);
+        let key = (
+            &kernels.name,
+            cwd.join(&build.sources[index]),
+            &kernels.flags,
+            self.overlays.0,
+        );
+        let folder = build.runner.cache.claim("files", &format!("{key:?}"))?;
+        Ok(folder.join("kernels.h"))
+    }
+
+    fn dispatcher_code(&self, listing: &str) -> Result<Step> {
         let step = self.pass(self.overlays.0, &[], |step| {
             // Debug information gives the build each dispatcher's C types.
             let step = step.args((!self.build.kernels.emulated).then_some("-g"));
@@ -115,8 +151,8 @@ impl Source<'_> {
             step.args(&self.build.flags.dispatcher_pass)
         })?;
         let step = step.args(["-Xclang", "-include", "-Xclang"]);
-        self.build
-            .run(step.input("", header).output("-o", "dispatchers.o"))
+        let header = self.build.file("kernels.h", listing.as_bytes())?;
+        Ok(step.input("", &header).output("-o", "dispatchers.o"))
     }
 
     /// The kernels as SPIR-V, since nothing else shows their attributes. Only those named `plain`
