@@ -34,6 +34,17 @@ fn scratch_memory_lies_beside_accessors_and_a_split_barrier_orders_it() {
 }
 
 #[test]
+fn a_queue_launches_with_an_event_or_a_property() {
+    let expected = Vec::from_iter((0..32).map(|i| 62 - 2 * i));
+    expect::<i32, i32>(
+        SOURCE,
+        "scratch_with_no_handler",
+        &Vec::from_iter(0..32),
+        &expected,
+    );
+}
+
+#[test]
 fn lanes_shuffle_after_others_have_returned() {
     let expected = Vec::from_iter((0..32).map(|i| if i < 22 { i ^ 1 } else { 0 }));
     expect(SOURCE, "shuffle_after_return", &[22, 1], &expected);

@@ -19,6 +19,7 @@ use crate::edit::words;
 /// A header, or with a final `*` all that begin so, and its edits.
 type Header = (&'static str, &'static [Edit]);
 
+const SHORTCUT: &str = "tch_xpu::executor::Shortcut<queue>(*this)";
 const SUBMISSION: &str = "const tch_xpu::executor::Submission submission(*this);";
 
 /// For both passes.
@@ -45,6 +46,11 @@ const LAUNCHES: &[Header] = &[
     (
         "sycl/queue.hpp",
         &[
+            Prepend("#pragma once\n#include <tch_xpu/executor/shortcut.hpp>"),
+            Rename(Function("parallel_for"), "handler", "auto"),
+            Rename(Function("parallel_for"), "submit", SHORTCUT),
+            Rename(Function("parallel_for_impl"), "handler", "auto"),
+            Rename(Function("parallel_for_impl"), "submit", SHORTCUT),
             // Waiting for a queue passes over a host task that was submitted with no event.
             Rename(
                 Function("submit_without_event"),
@@ -217,9 +223,17 @@ const DIRECT_LAUNCHES: &[Header] = &[(
     &[Body(
         Function("submit_kernel_direct"),
         "return tch_xpu::executor::submit_direct<WrapAs, KernelName, LambdaArgType, PropertiesT, \
-         Dims, EventNeeded>(Queue, RangeView, KernelFunc, DepEvents, CodeLoc);",
+         Dims, EventNeeded>(Queue, RangeView, KernelFunc, DepEvents, ExtraProps, CodeLoc);",
     )],
 )];
+
+/// The macro would make a SYCL kernel, on which the sanitizer's pass crashes. Its header differs
+/// between releases.
+const FUNCTION_PROPERTY: Edit = Append(
+    "#if defined(TCH_XPU_CHECKED) && defined(SYCL_EXT_ONEAPI_FUNCTION_PROPERTY)\n\
+     #undef SYCL_EXT_ONEAPI_FUNCTION_PROPERTY\n\
+     #define SYCL_EXT_ONEAPI_FUNCTION_PROPERTY(...)\n#endif",
+);
 
 /// Hides the member of a `work_group_static`.
 const GROUP_DATA: &str = "T& data = *static_cast<T*>(\
@@ -257,14 +271,8 @@ const KERNELS: &[Header] = &[
             ),
         ],
     ),
-    (
-        "sycl/ext/oneapi/kernel_properties/*",
-        // It would make a SYCL kernel, on which the sanitizer's pass crashes.
-        &[Append(
-            "#ifdef TCH_XPU_CHECKED\n#undef SYCL_EXT_ONEAPI_FUNCTION_PROPERTY\n\
-             #define SYCL_EXT_ONEAPI_FUNCTION_PROPERTY(...)\n#endif",
-        )],
-    ),
+    ("sycl/ext/oneapi/kernel_properties/*", &[FUNCTION_PROPERTY]),
+    ("sycl/ext/oneapi/free_function_*", &[FUNCTION_PROPERTY]),
     (
         "sycl/ext/oneapi/work_group_static.hpp",
         &[

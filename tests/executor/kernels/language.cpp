@@ -116,6 +116,21 @@ DISPATCHER(scratch_and_split_barrier, int, int) {
   });
 }
 
+/// The queue takes the property itself. Its second launch depends on the event of its first.
+DISPATCHER(scratch_with_no_handler, int, int) {
+  const sycl::event copied = queue->parallel_for(32, [=](sycl::id<1> i) { out[i] = in[i]; });
+  queue->parallel_for(sycl::range<1>(32), copied, [=](sycl::id<1> i) { out[i] *= 2; });
+  const ex::launch_config config(sycl::nd_range<1>(32, 32),
+                                 ex::properties{ex::work_group_scratch_size(128)});
+  ex::nd_launch(*queue, config, [=](Item it) {
+    int* scratch = static_cast<int*>(ex::get_work_group_scratch_memory());
+    const size_t i = it.get_local_id(0);
+    scratch[i] = out[i];
+    sycl::group_barrier(it.get_group());
+    out[i] = scratch[31 - i];
+  });
+}
+
 /// The first `in[0]` lanes exchange their indices with the lane that differs in the bits `in[1]`.
 DISPATCHER(shuffle_after_return, int, int) {
   queue->parallel_for(sycl::nd_range<1>(32, 32), [=](Item it) {

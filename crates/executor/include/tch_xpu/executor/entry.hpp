@@ -107,6 +107,7 @@ struct Runner<Functor, Element, sycl::range<Dims>, Offset...> {
       offset[Dims - 1 - d] = sizeof...(Offset) ? w.grid.offset[d] : 0;
     }
     begin_item<1>(w);
+    [[maybe_unused]] const bool is_followed = checked && follows_items();
     while (w.group_linear < w.group_end) {
       locate_group<Dims>(w);
       for (int d = 0; d < Dims; d++)
@@ -117,7 +118,8 @@ struct Runner<Functor, Element, sycl::range<Dims>, Offset...> {
         reset_item_variables(), count = 1;
       for (size_t i = 0; i < count; i++, id[Dims - 1]++) {
         if constexpr (checked)
-          checked_item(first + i);
+          if (is_followed)
+            checked_item(first + i);
         if constexpr (std::is_same_v<Element, sycl::item<Dims, false>>)
           call(*captures, Builder::createItem<Dims, false>(range, id));
         else

@@ -4,6 +4,8 @@
 #include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
 #include <tch_xpu/executor/launch.hpp>
 
+#include <functional>
+
 // Each image has a runtime of its own, and so must not take these from another.
 #pragma GCC visibility push(hidden)
 namespace tch_xpu::executor {
@@ -139,8 +141,10 @@ template <class Name> void bind_all(Launch& launch, bool buffers_have_memory) {
   }
 }
 
-template <uint64_t Id, class Name, class Properties, class Handler, class Functor>
-void enqueue(Handler& handler, const Functor& functor, const Grid& grid) {
+/// `later` submits a host task.
+template <uint64_t Id, class Name, class Properties, class Functor>
+void enqueue(const std::function<void(std::function<void()>)>& later, const Functor& functor,
+             const Grid& grid) {
   static_assert(captures_are_modelled<Name>(),
                 "the CPU executor cannot model a sycl::stream, sampler or work_group_memory");
   static_assert(sizeof(Functor) == sycl::detail::KernelInfo<Name>::getKernelSize(),
@@ -161,6 +165,11 @@ void enqueue(Handler& handler, const Functor& functor, const Grid& grid) {
   bind_all<Name>(launch, false);
   bool runs_at_once;
   try {
+#if __SYCL_ID_QUERIES_FIT_IN_INT__
+    if (1.0 * grid.global[0] * grid.global[1] * grid.global[2] > INT32_MAX)
+      throw std::invalid_argument(
+          "the range is past INT_MAX: build with -fno-sycl-id-queries-fit-in-int");
+#endif
     runs_at_once = prepare(launch);
   } catch (const std::invalid_argument& refusal) {
     throw sycl::exception(sycl::make_error_code(sycl::errc::nd_range), refusal.what());
@@ -173,10 +182,10 @@ void enqueue(Handler& handler, const Functor& functor, const Grid& grid) {
       if (is_emulated())
         throw;
       stop_direct_launches();
-      return handler.host_task([error = std::current_exception()] { rethrow_exception(error); });
+      return later([error = std::current_exception()] { rethrow_exception(error); });
     }
   }
-  handler.host_task([launch, functor]() mutable {
+  later([launch, functor]() mutable {
     launch.functor = &functor;
     // A buffer has its memory only now that the task runs, which in a graph it does many times.
     bind_all<Name>(launch, true);

@@ -178,7 +178,8 @@ TCH_XPU_RUNTIME void checked_ignored_region();
 /// A fault: the kernel does `what`, whose result C++ leaves undefined.
 TCH_XPU_RUNTIME void checked_undefined(const char* what);
 inline constexpr char float_outside[] = "a conversion of a float that its integer cannot hold";
-/// Starts a work-item of a plain range.
+/// Whether the launch is to call `checked_item`, which starts a work-item of a plain range.
+TCH_XPU_RUNTIME bool follows_items();
 TCH_XPU_RUNTIME void checked_item(size_t linear);
 
 } // namespace tch_xpu::executor

@@ -77,37 +77,9 @@ void submit([[maybe_unused]] Handler& handler, [[maybe_unused]] const Functor& f
   enter(Entry<id>{});
 #else
   using Merged = typename sycl::detail::GetMergedKernelProperties<Functor, Properties>::type;
-  enqueue<id, Name, Merged>(handler, functor, grid_of(ranges...));
+  const auto later = [&](std::function<void()> task) { handler.host_task(std::move(task)); };
+  enqueue<id, Name, Merged>(later, functor, grid_of(ranges...));
 #endif
-}
-
-/// A launch that a queue would make with no handler, over the sizes that `view` points to.
-template <sycl::detail::WrapAs Form, class Name, class Element, class Properties, int Dims,
-          bool WantsEvent, class Queue, class View, class Functor, class Events, class Location>
-auto submit_direct(Queue queue, const View& view, const Functor& functor, const Events& after,
-                   const Location& location) {
-  const auto command = [&](auto& handler) {
-    for (const auto& event : after)
-      handler.depends_on(event);
-    const auto read = [](auto sizes, const size_t* from) {
-      for (int d = 0; d < Dims; d++)
-        sizes[d] = from[d];
-      return sizes;
-    };
-    const auto range = sycl::detail::InitializedVal<Dims, sycl::range>::template get<0>();
-    if constexpr (Form == sycl::detail::WrapAs::single_task)
-      submit<Form, Name, Element, Properties>(handler, functor);
-    else if constexpr (std::is_same_v<Element, sycl::nd_item<Dims>>)
-      submit<Form, Name, Element, Properties>(
-          handler, functor,
-          sycl::nd_range<Dims>(read(range, view.MGlobalSize), read(range, view.MLocalSize),
-                               read(sycl::id<Dims>(), view.MOffset)));
-    else
-      submit<Form, Name, Element, Properties>(handler, functor, read(range, view.MGlobalSize));
-  };
-  [[maybe_unused]] auto event = queue.submit(command, location);
-  if constexpr (WantsEvent)
-    return event;
 }
 
 } // namespace tch_xpu::executor

@@ -20,14 +20,25 @@ __attribute__((noinline)) void judge(const char* address, size_t bytes, Access a
     fail("a faulty write through a pointer cannot be left out, even if its kind is allowed");
 }
 
-/// An access through a pointer, which the kernel makes itself once this returns.
-TCH_XPU_INLINE void announce(const char* address, size_t bytes, Access access) {
-  if (const Trial* trial = Trial::current)
-    return access == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
-  Session& session = checker();
+TCH_XPU_INLINE void follow(const char* address, size_t bytes, Access access) {
+  Session& session = *Session::current;
   if (!session.passes_at_once(address, bytes, access == Access::write) &&
       !session.reports.scheduler->is_private(address))
     judge(address, bytes, access);
+}
+
+/// It stands apart, so that a trial does not save the registers that it needs.
+template <size_t Bytes, Access Kind> __attribute__((noinline)) void follow(const char* address) {
+  follow(address, Bytes, Kind);
+}
+
+/// An access through a pointer, which the kernel makes itself once this returns. `Bytes` is 0 if
+/// the size varies.
+template <Access Kind, size_t Bytes = 0>
+TCH_XPU_INLINE void announce(const char* address, size_t bytes = Bytes) {
+  if (const Trial* trial = Trial::current)
+    return Kind == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
+  Bytes ? follow<Bytes, Kind>(address) : follow(address, bytes, Kind);
 }
 
 /// Does an intrinsic's access in a trial.
@@ -35,7 +46,8 @@ void try_move(void* to, const void* from, size_t bytes, size_t alignment, Access
   const char* address = static_cast<const char*>(access == Access::write ? to : from);
   if (reinterpret_cast<uintptr_t>(address) & (alignment - 1))
     Trial::give_up();
-  announce(address, bytes, access);
+  access == Access::write ? Trial::current->write(address, bytes)
+                          : Trial::current->read(address, bytes);
   std::memmove(to, from, bytes);
 }
 
@@ -150,10 +162,8 @@ void checked_undefined(const char* what) {
                            "%s, for which a GPU and the executor give different results", what);
 }
 
-void checked_item(size_t linear) {
-  if (!Trial::current)
-    checker().begin_tick(linear);
-}
+bool follows_items() { return !Trial::current; }
+void checked_item(size_t linear) { checker().begin_tick(linear); }
 
 void note_allocation(const void* start, size_t bytes) { Allocations::instance().add(start, bytes); }
 void note_release(const void* start) { Allocations::instance().remove(start); }
@@ -163,8 +173,8 @@ void note_release(const void* start) { Allocations::instance().remove(start); }
 extern "C" {
 
 #define TCH_XPU_HOOKS(size)                                                                        \
-  TCH_XPU_RUNTIME void __asan_load##size(const char* p) { announce(p, size, Access::read); }       \
-  TCH_XPU_RUNTIME void __asan_store##size(const char* p) { announce(p, size, Access::write); }
+  TCH_XPU_RUNTIME void __asan_load##size(const char* p) { announce<Access::read, size>(p); }       \
+  TCH_XPU_RUNTIME void __asan_store##size(const char* p) { announce<Access::write, size>(p); }
 TCH_XPU_HOOKS(1)
 TCH_XPU_HOOKS(2)
 TCH_XPU_HOOKS(4)
@@ -172,8 +182,8 @@ TCH_XPU_HOOKS(8)
 TCH_XPU_HOOKS(16)
 #undef TCH_XPU_HOOKS
 
-TCH_XPU_RUNTIME void __asan_loadN(const char* p, size_t size) { announce(p, size, Access::read); }
-TCH_XPU_RUNTIME void __asan_storeN(const char* p, size_t size) { announce(p, size, Access::write); }
+TCH_XPU_RUNTIME void __asan_loadN(const char* p, size_t size) { announce<Access::read>(p, size); }
+TCH_XPU_RUNTIME void __asan_storeN(const char* p, size_t size) { announce<Access::write>(p, size); }
 TCH_XPU_RUNTIME void __asan_handle_no_return() {}
 
 // UndefinedBehaviorSanitizer's calls these.
@@ -183,15 +193,15 @@ TCH_XPU_RUNTIME void __ubsan_handle_shift_out_of_bounds() {
 TCH_XPU_RUNTIME void __ubsan_handle_float_cast_overflow() { checked_undefined(float_outside); }
 
 TCH_XPU_RUNTIME void* __asan_memmove(char* to, const char* from, size_t size) {
-  announce(from, size, Access::read);
-  announce(to, size, Access::write);
+  announce<Access::read>(from, size);
+  announce<Access::write>(to, size);
   return std::memmove(to, from, size);
 }
 TCH_XPU_RUNTIME void* __asan_memcpy(char* to, const char* from, size_t size) {
   return __asan_memmove(to, from, size);
 }
 TCH_XPU_RUNTIME void* __asan_memset(char* to, int value, size_t size) {
-  announce(to, size, Access::write);
+  announce<Access::write>(to, size);
   return std::memset(to, value, size);
 }
 

@@ -48,8 +48,9 @@ public:
   /// or `memcpy` leaves no mark but the data, so a run also has to be blank still.
   std::optional<std::pair<size_t, size_t>> first_unwritten() const {
     std::optional<std::pair<size_t, size_t>> found;
-    own.for_each_run(
-        [&](size_t begin, size_t end) { found = found ? found : unwritten_in(begin, end); });
+    if (!is_all_written)
+      own.for_each_run(
+          [&](size_t begin, size_t end) { found = found ? found : unwritten_in(begin, end); });
     return found;
   }
 
@@ -77,7 +78,7 @@ public:
   Elements own;
   /// For each element, the last group to write it and this kernel's first to read it.
   Tick *writers = nullptr, *readers = nullptr;
-  bool was_read = false;
+  bool was_read = false, is_all_written = false;
 
 private:
   /// A NaN in half, bfloat16 and float.

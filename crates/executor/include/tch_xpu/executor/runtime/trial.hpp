@@ -7,6 +7,8 @@
 #include <tch_xpu/executor/runtime/global_memory.hpp>
 #include <tch_xpu/executor/runtime/table.hpp>
 
+#include <numeric>
+
 namespace tch_xpu::executor {
 
 class Trial {
@@ -28,12 +30,19 @@ public:
     const std::optional<size_t> writes = run();
     current = nullptr;
     // Two threads may both have found an element unwritten. Then there are fewer marks than writes.
-    size_t marks = 0;
-    trial.for_each_run(
-        [&](Tick* from, Tick* to) { marks += writes ? std::count(from, to, tick) : 0; });
-    if (writes != marks)
-      trial.for_each_run([](Tick* from, Tick* to) { std::fill(from, to, 0); });
-    return writes == marks;
+    std::vector<size_t> marks;
+    for (const TensorShadow* t : trial.outputs) {
+      size_t& count = marks.emplace_back();
+      for_each_run(*t,
+                   [&](Tick* from, Tick* to) { count += writes ? std::count(from, to, tick) : 0; });
+    }
+    const bool passed = writes == std::reduce(marks.begin(), marks.end());
+    for (size_t i = 0; TensorShadow* t : trial.outputs)
+      if (passed)
+        t->is_all_written = marks[i++] == t->bytes >> t->shift;
+      else
+        for_each_run(*t, [](Tick* from, Tick* to) { std::fill(from, to, 0); });
+    return passed;
   }
 
   [[noreturn]] static void give_up() { fail("the trial is over"); }
@@ -47,11 +56,10 @@ public:
 
   TCH_XPU_INLINE void write(const char* address, size_t bytes) const {
     // One element of the first output, with no loop.
-    const TensorShadow& t = *outputs.front();
-    const size_t offset = address - t.data;
-    if (bytes != t.element_bytes || offset >= t.bytes || offset % bytes != 0 || t.own.has_gaps())
+    const size_t offset = address - first.data;
+    if (bytes != first.element_bytes || offset >= first.bytes || offset % bytes != 0)
       return write_elsewhere(address, bytes);
-    if (std::exchange(t.writers[offset / bytes], tick) != 0)
+    if (std::exchange(first.writers[offset / bytes], tick) != 0)
       give_up();
     Scheduler::current->trial_writes++;
   }
@@ -83,6 +91,8 @@ private:
         inputs.push_back({t.data, t.bytes});
       else if (t.direction == Direction::out && t.writers)
         outputs.push_back(&t);
+    if (const TensorShadow* t = outputs.empty() ? nullptr : outputs[0]; t && !t->own.has_gaps())
+      first = {t->data, t->bytes, t->element_bytes, t->writers};
   }
 
   size_t output_bytes() const {
@@ -92,11 +102,10 @@ private:
     return bytes;
   }
 
-  template <class Visit> void for_each_run(const Visit& visit) const {
-    for (const TensorShadow* t : outputs)
-      t->own.for_each_run([&](size_t begin, size_t end) {
-        visit(t->writers + (begin >> t->shift), t->writers + (end >> t->shift));
-      });
+  template <class Visit> static void for_each_run(const TensorShadow& t, const Visit& visit) {
+    t.own.for_each_run([&](size_t begin, size_t end) {
+      visit(t.writers + (begin >> t.shift), t.writers + (end >> t.shift));
+    });
   }
 
   __attribute__((noinline)) void read_elsewhere(const char* address, size_t bytes) const {
@@ -112,8 +121,13 @@ private:
 
   GlobalMemory& memory;
   const Tick tick;
+  struct {
+    const char* data;
+    size_t bytes, element_bytes;
+    Tick* writers;
+  } first{};
   std::vector<Allocations::Block> inputs;
-  std::vector<const TensorShadow*> outputs;
+  std::vector<TensorShadow*> outputs;
 };
 
 } // namespace tch_xpu::executor
