@@ -7,19 +7,21 @@
 //! | `executor_product` | a `dpas` product of 1024³ halves | ATen's `mm_out` in f32 |
 //! | `executor_first_run` | that product's cold build and first launch | its cold build for `bmg` |
 //! | `checked_*` | a launch in checked mode | the same launch unchecked |
+//! | `checked_plain_stream_peer` | that launch in checked mode | Intel's device AddressSanitizer |
 //! | `checked_*_memory` | the memory that checked mode adds | the tensors' bytes |
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use tch_xpu::Xpu;
 use tch_xpu::checked::Checks;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu_build::Kernels;
-use tch_xpu_build::toolchain::Ocloc;
+use tch_xpu_build::toolchain::{Compiler, Ocloc};
 use tch_xpu_testing::bench::{Run, is_wanted, match_threads};
-use tch_xpu_testing::{build, memory, not_tested};
+use tch_xpu_testing::{build, memory, not_tested, succeed};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -35,10 +37,13 @@ tch_xpu::kernels! {
     }
 }
 
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/kernels/{name}.cpp"))
+}
+
 fn builder(name: &str) -> Kernels {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/kernels/{name}.cpp"));
     let mut kernels = Kernels::new(name);
-    kernels.file(source).targets(["cpu"]);
+    kernels.file(source(name)).targets(["cpu"]);
     kernels
 }
 
@@ -53,6 +58,7 @@ fn main() -> Result {
     stream(&mut run, &xpu, "stream", 1 << 24, Scale::scale)?;
     stream(&mut run, &xpu, "stream_10x", 10 << 24, Scale::scale)?;
     stream(&mut run, &xpu, "plain_stream", 1 << 24, Scale::plain_scale)?;
+    sanitizer(&run, 1 << 24)?;
     product(&mut run, &xpu)?;
     first_run(&run, &xpu)
 }
@@ -84,6 +90,24 @@ fn stream(run: &mut Run, xpu: &Xpu, name: &str, n: i64, scale: Scaling) -> Resul
     let (launched, growth) = memory::peak_growth(|| scale(&checked, &x, &mut y, 1.5))?;
     launched?;
     run.record(&format!("checked_{name}_memory"), growth / (8 * n) as f64);
+    Ok(())
+}
+
+/// It finds stray accesses, but neither races nor elements that nothing wrote.
+fn sanitizer(run: &Run, n: i64) -> Result {
+    let Some(checked) = run.median_ns("plain_stream/checked") else {
+        return Ok(());
+    };
+    let folder = tempfile::tempdir()?;
+    let program = folder.path().join("sanitized");
+    let mut icpx = Command::new(Compiler::find()?.path);
+    icpx.args(["-fsycl", "-O2", "-Xarch_device", "-fsanitize=address", "-o"]);
+    succeed(icpx.arg(&program).arg(source("sanitized")));
+    let output = Command::new(program).arg(n.to_string()).output()?;
+    let report = String::from_utf8(output.stderr)?;
+    assert!(report.contains("out-of-bounds-access"), "{report}");
+    let peer: f64 = String::from_utf8(output.stdout)?.parse()?;
+    run.record("checked_plain_stream_peer", checked / peer);
     Ok(())
 }
 
