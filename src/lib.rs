@@ -86,6 +86,8 @@ pub mod host {
     pub use crate::device::process::{note_fork, wait_for_launches};
     pub use crate::launch::{Host, Operand, TensorFlags, TensorInfo, Value, launch};
     pub use crate::library::{exclusive_kernels, runtime};
+    #[cfg(feature = "tch")]
+    pub use crate::torch::flags_of;
 }
 
 /// A [`kernels!`] library that a build script compiled into the executable. The macro implements

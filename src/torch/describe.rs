@@ -45,6 +45,11 @@ pub fn describe(tensor: &Tensor, writes: bool) -> TensorInfo<'_> {
     }
 }
 
+/// What is unusual about a tensor as an input. tch tells some of it only by a panic.
+pub fn flags_of(tensor: &Tensor) -> TensorFlags {
+    describe(tensor, false).flags
+}
+
 /// PyTorch stores these numbers in its files, so they never change.
 #[inline]
 fn dtype(scalar_type: i8) -> Result<DType, &'static str> {

@@ -9,6 +9,7 @@ mod stream;
 mod structs;
 mod tensor;
 
+pub use describe::flags_of;
 pub use event::Event;
 pub use graph::Graph;
 pub use launch::Arg;

@@ -58,6 +58,9 @@ impl Xpu {
                 "the shape {shape:?} has a negative size"
             )));
         }
+        if self.placement() == Placement::Cpu {
+            return Ok(Tensor::f_empty(shape, (kind, Device::Cpu))?);
+        }
         // One element, repeated by stride 0, carries shape and kind: tch keeps its numbers for the
         // kinds private.
         let prototype = Tensor::f_empty([0_i64; 0], (kind, Device::Cpu))?.f_expand(shape, false)?;

@@ -1,13 +1,15 @@
-//! Finds out by trial what tch does not tell of a tensor, and refuses one that no kernel may take.
+//! Finds out what tch does not tell of a tensor, and refuses one that no kernel may take.
 
+use tch_xpu::host::{TensorFlags, flags_of};
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Error, Result};
 
 /// Refuses a tensor that has no sizes or strides. tch would panic when asked for them.
 pub(crate) fn require_strided(op: &str, tensor: &Tensor) -> Result<()> {
-    let found = if !tensor.defined() {
+    let flags = flags_of(tensor);
+    let found = if flags.contains(TensorFlags::UNDEFINED) {
         "an undefined one"
-    } else if tensor.f_as_strided([0], [1], None).is_err() {
+    } else if flags.contains(TensorFlags::NOT_STRIDED) {
         "a sparse, nested or opaque one"
     } else {
         return Ok(());

@@ -87,7 +87,7 @@ private:
         return;
 #pragma unroll 1
       for (uint32_t done = 0; done < count; done += lanes) {
-        const auto tile = [&](const void* data, int64_t first) {
+        const auto tile = [&](const void* data, int64_t first) __attribute__((always_inline)) {
           return load_some<T, lanes>(data, kind, first + done, count - done, 0);
         };
         const int64_t to = at[0] + place * target_stride;
