@@ -16,7 +16,8 @@ use crate::torch;
 pub struct Library {
     path: PathBuf,
     bytes: Vec<u8>,
-    check: bool,
+    /// The options that are added to those of the variable, if it is checked.
+    check: Option<String>,
     manifest: Manifest,
     exports: Vec<String>,
     #[pyo3(get)]
@@ -26,7 +27,8 @@ pub struct Library {
 #[pymethods]
 impl Library {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, check: bool) -> torch::Result<Self> {
+    fn new(py: Python<'_>, path: PathBuf, check: Option<String>) -> torch::Result<Self> {
+        Checks::default().with_list(check.as_deref().unwrap_or_default())?;
         let read = || {
             let bytes = std::fs::read(&path)?;
             let file = images(&bytes)?;
@@ -82,8 +84,8 @@ impl Library {
         mut xpu: Xpu,
         signature: &Signature,
     ) -> torch::Result<tch_xpu::Kernel> {
-        if self.check && xpu.checks().is_none() {
-            xpu = xpu.checked(Checks::of_variable()?);
+        if let Some(list) = &self.check {
+            xpu = xpu.checked(Checks::of_variable()?.with_list(list)?);
         }
         let py = module.py();
         let file = images(&self.bytes).map_err(|why| self.refusal(why))?;

@@ -6,6 +6,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyModule;
 use tch_xpu::Error;
+use tch_xpu::checked::{Fault, SourceLine};
 
 use crate::direct::Direct;
 
@@ -91,9 +92,21 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
             "ArgumentError",
             (&e.kernel, &e.argument, &e.wanted, &e.found),
         ),
-        Error::Fault(e) => {
-            errors.call_method1("Fault", (&message, e.kind.to_string(), &e.argument))
+        Error::Fault(first) => {
+            let fault = |it: &Fault, text: String, more| {
+                let lines = |all: &[SourceLine]| {
+                    Vec::from_iter(all.iter().map(|at| (at.file.clone(), at.line)))
+                };
+                let facts = (it.count, lines(&it.lines), lines(&it.other_lines), it.seed);
+                errors.call_method1(
+                    "Fault",
+                    (text, it.kind.to_string(), &it.argument, facts, more),
+                )
+            };
+            let more = first.more.iter().map(|it| fault(it, it.text(), Vec::new()));
+            fault(first, message, more.collect::<PyResult<_>>()?)
         }
+        Error::Sampled { .. } => plain("Sampled"),
         Error::Kernel { .. } => plain("KernelError"),
         Error::Load { .. } => plain("LoadError"),
         Error::Signature(_) => plain("SignatureError"),

@@ -20,6 +20,7 @@ from ._runtime.errors import (
     Fault,
     KernelError,
     LoadError,
+    Sampled,
     SignatureError,
 )
 from ._runtime.library import Library
@@ -44,6 +45,7 @@ __all__ = [
     "KernelError",
     "Library",
     "LoadError",
+    "Sampled",
     "SignatureError",
     "load",
     "load_inline",

@@ -20,7 +20,7 @@ def load(
     signatures: str | Iterable[str] = (),
     *,
     name: str | None = None,
-    check: bool = False,
+    check: bool | str = False,
     debug: bool = False,
     targets: str | Iterable[str] = (),
     includes: _Path | Iterable[_Path] = (),
@@ -32,8 +32,8 @@ def load(
     """Builds C++ files, or finds them built, and gives a function for each kernel.
 
     `signatures` are those of plain dispatchers. `name` is the namespace in `torch.ops`,
-    by default the first file's. `check` runs them in checked mode, and `debug` lets gdb
-    stop in them. The rest is as for `tch-xpu build`.
+    by default the first file's. `check` runs them in checked mode, and may list its
+    options. `debug` lets gdb stop in them. The rest is as for `tch-xpu build`.
     """
     paths = _texts(sources)
     stem = (
@@ -47,8 +47,9 @@ def load(
         "include": includes,
         "define": defines,
         "grf": () if grf is None else str(grf),
+        "check-options": check if isinstance(check, str) else (),
     }
-    switches = {"check": check, "debug": debug, "fast-math": fast_math}
+    switches = {"check": check or check == "", "debug": debug, "fast-math": fast_math}
     arguments = [f"--{key}={text}" for key in options for text in _texts(options[key])]
     arguments += [f"--{key}" for key in switches if switches[key]]
     return _import(_run(["module", *arguments, "--", *_texts(flags)]))

@@ -3,30 +3,81 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
+use tch_xpu_abi::fault::{Options, Rule};
+
 use super::Xpu;
 use crate::error::{Error, FaultKind, Result};
-use crate::sys::checked::RawOptions;
 
 /// The options of checked mode, for [`Xpu::checked`]. By default every kind of
 /// fault fails a launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Checks(RawOptions);
+pub struct Checks(Options);
 
 impl Checks {
     /// Lets this kind of fault pass. An access outside the tensors or SLM still does not take
     /// place: such a read gives zeros.
     #[must_use]
-    pub fn allow(mut self, kind: FaultKind) -> Self {
-        self.0.allowed |= 1 << kind as u32;
-        self
+    pub fn allow(self, kind: FaultKind) -> Self {
+        self.allowing(kind, Rule::default())
+    }
+
+    /// Lets it pass in the tensor with this name.
+    #[must_use]
+    pub fn allow_in(self, kind: FaultKind, argument: &str) -> Self {
+        let argument = Some(argument.to_owned());
+        self.allowing(
+            kind,
+            Rule {
+                argument,
+                ..Rule::default()
+            },
+        )
+    }
+
+    /// Lets it pass on this line, and in what is called from there. `file` is how the path ends.
+    #[must_use]
+    pub fn allow_at(self, kind: FaultKind, file: &str, line: u32) -> Self {
+        let line = Some((file.to_owned(), line));
+        self.allowing(
+            kind,
+            Rule {
+                line,
+                ..Rule::default()
+            },
+        )
+    }
+
+    fn allowing(self, kind: FaultKind, rule: Rule) -> Self {
+        let kind = Some(kind);
+        Self(self.0.allowing([Rule { kind, ..rule }]))
     }
 
     /// Makes 2-D loads give all ones, a NaN, past the edge of their surface, where the hardware
     /// gives zeros. It shows whether results depend on what lies there.
     #[must_use]
     pub fn poison(mut self, enabled: bool) -> Self {
-        self.0.poison = enabled.into();
+        self.0.poison = enabled;
         self
+    }
+
+    /// Shuffles the order of the work-groups and of their work-items. With 0 they run in order.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.0.seed = seed;
+        self
+    }
+
+    /// Runs only about so many groups of each kernel, with the first and the last of each
+    /// dimension. If that leaves any out, a launch with no fault is an [`Error::Sampled`].
+    #[must_use]
+    pub fn sample(mut self, groups: u64) -> Self {
+        self.0.sample = groups;
+        self
+    }
+
+    /// Adds options as `TCH_XPU_CHECK_OPTIONS` lists them: `"seed=3, file=allowed.txt"`.
+    pub fn with_list(self, list: &str) -> Result<Self> {
+        self.0.with_list(list).map(Self).map_err(Error::Device)
     }
 
     /// The options that `TCH_XPU_CHECK_OPTIONS` lists, whatever `TCH_XPU_CHECK` says.
@@ -47,11 +98,7 @@ impl Checks {
         }
     }
 
-    pub(crate) fn with_list(self, list: &str) -> Result<Self> {
-        self.0.with_list(list).map(Self).map_err(Error::Device)
-    }
-
-    pub(crate) fn raw(self) -> RawOptions {
+    pub(crate) fn options(self) -> Options {
         self.0
     }
 }

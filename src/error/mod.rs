@@ -51,6 +51,20 @@ pub enum Error {
     /// Checked mode found a fault in a kernel. Its outputs may be partly written.
     #[error(transparent)]
     Fault(Box<Fault>),
+    /// Checked mode found no fault in a [sample](crate::checked::Checks::sample) of the groups.
+    #[error(
+        "kernel `{kernel}` has no fault in a sample of {groups_run} of its {groups} groups. Its \
+         outputs are not valid"
+    )]
+    #[non_exhaustive]
+    Sampled {
+        /// The kernel's name.
+        kernel: String,
+        /// The work-groups of all that its dispatcher launched, or the work-items of a plain range.
+        groups: u64,
+        /// How many of them ran.
+        groups_run: u64,
+    },
     /// A library, or a kernel in it, could not be loaded.
     #[error("kernel library {library}: {reason}")]
     #[non_exhaustive]

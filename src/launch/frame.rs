@@ -93,6 +93,11 @@ impl Frame {
         Some(frame)
     }
 
+    /// The word that has this parameter, which is a pointer.
+    pub fn word_of(&self, param: usize) -> usize {
+        self.places[param].0 / 8
+    }
+
     /// The words of a call whose parameters have these `bits`. The buffer must be all zeros.
     pub fn fill<'a>(&self, bits: &[u64], Buffer(words): &'a mut Buffer) -> &'a [u64] {
         for (&(byte, size), bits) in self.places.iter().zip(bits) {

@@ -197,7 +197,7 @@ impl Kernel {
             launched_on: &self.export.launched_on,
             watched: watched.map(|(checker, (values, scratch))| Watched {
                 checker,
-                signature: &self.signature,
+                kernel: self,
                 values,
                 scratch,
             }),

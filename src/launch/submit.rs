@@ -3,9 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tch_xpu_abi::signature::Signature;
-
-use super::{Checker, Host, Operand, Value};
+use super::{Checker, Host, Kernel, Operand, Value};
 use crate::device::{Xpu, process};
 use crate::error::{During, Error, Result};
 use crate::sys::call::{Call, invoke, run_on_cpu};
@@ -27,7 +25,7 @@ pub(crate) struct Submission<'a> {
 /// In checked mode, what watches a launch, and the arguments that it was checked with.
 pub(crate) struct Watched<'a> {
     pub checker: &'a Checker,
-    pub signature: &'a Signature,
+    pub kernel: &'a Kernel,
     pub values: &'a [Value<'a>],
     pub scratch: &'a [Range<usize>],
 }
@@ -118,25 +116,23 @@ impl Submission<'_> {
     /// As for [`submit`], and the queue must be a live one of the device.
     #[inline]
     unsafe fn run(&self, on: On) -> Result<()> {
-        let call = || {
-            for output in self.zeroed.iter().filter(|output| !output.is_empty()) {
-                // SAFETY: the caller's condition. The CPU executor's tensors are host memory.
-                unsafe {
-                    match on {
-                        On::Queue(queue) => {
-                            zero(queue, output.start, output.len()).during("fill with zeros")?
-                        }
-                        On::Executor { .. } => {
-                            (output.start as *mut u8).write_bytes(0, output.len())
-                        }
+        for output in self.zeroed.iter().filter(|output| !output.is_empty()) {
+            // SAFETY: the caller's condition. The CPU executor's tensors are host memory.
+            unsafe {
+                match on {
+                    On::Queue(queue) => {
+                        zero(queue, output.start, output.len()).during("fill with zeros")?
                     }
+                    On::Executor { .. } => (output.start as *mut u8).write_bytes(0, output.len()),
                 }
             }
+        }
+        let call = |call: &Call| {
             // SAFETY: the caller's condition.
             let called = unsafe {
                 match on {
-                    On::Queue(queue) => invoke(&self.call, queue),
-                    On::Executor { presses } => run_on_cpu(&self.call, presses),
+                    On::Queue(queue) => invoke(call, queue),
+                    On::Executor { presses } => run_on_cpu(call, presses),
                 }
             };
             called.map_err(|error| Error::Kernel {
@@ -145,7 +141,7 @@ impl Submission<'_> {
             })
         };
         let Some(watched) = &self.watched else {
-            return call();
+            return call(&self.call);
         };
         let idle = || match on {
             // SAFETY: the caller's condition.
@@ -154,6 +150,6 @@ impl Submission<'_> {
         };
         idle()?;
         // SAFETY: the queue is idle now, and again when the closure returns.
-        unsafe { watched.watch(|| call().and(idle())) }
+        unsafe { watched.watch(&self.call, |moved| call(moved).and(idle())) }
     }
 }

@@ -59,7 +59,8 @@ impl Xpu {
             )));
         }
         if self.placement() == Placement::Cpu {
-            return Ok(Tensor::f_empty(shape, (kind, Device::Cpu))?);
+            let made = Tensor::f_empty(shape, (kind, Device::Cpu));
+            return made.map_err(|why| Error::Device(format!("cannot allocate a tensor: {why}")));
         }
         // One element, repeated by stride 0, carries shape and kind: tch keeps its numbers for the
         // kinds private.

@@ -16,12 +16,13 @@ use tch_xpu_build::toolchain::Ocloc;
 use crate::support;
 
 /// Each source, and the GPU that it is for. Only Xe-HPG has products of 8 columns.
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: [(&str, &str); 10] = [
     ("registers", "bmg"),
     ("memory", "bmg"),
     ("blocks", "bmg"),
     ("launches", "bmg"),
     ("faults", "bmg"),
+    ("hazards", "bmg"),
     ("built_ins", "bmg"),
     ("language", "bmg"),
     ("sub_groups", "bmg"),
@@ -32,13 +33,16 @@ pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/executor/kernels/{name}.cpp"))
 }
 
-fn kernels(name: &str) -> Kernels {
+pub fn kernels(name: &str) -> Kernels {
     let mut kernels = Kernels::new(name);
     if matches!(name, "language" | "sub_groups") {
         kernels.flag("-Xspirv-translator").flag(
             "-spirv-ext=+SPV_INTEL_split_barrier,+SPV_INTEL_2d_block_io,\
              +SPV_INTEL_subgroup_matrix_multiply_accumulate",
         );
+    }
+    if name == "narrow" {
+        kernels.needs(["dpas8"]);
     }
     kernels.file(source(name));
     kernels

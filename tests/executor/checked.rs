@@ -1,9 +1,9 @@
 //! Checked mode catches each faulty kernel, and passes its corrected form.
 
 use tch_xpu::checked::FaultKind::{self, *};
-use tch_xpu::checked::{Checks, Fault};
+use tch_xpu::checked::{Checks, Fault, SourceLine};
 use tch_xpu::tch::{Device, Kind, Tensor};
-use tch_xpu::{Error, Xpu, XpuKind, XpuTensor};
+use tch_xpu::{Error, Library, Xpu, XpuKind, XpuTensor};
 
 use crate::cases::{open, source};
 use crate::support;
@@ -15,13 +15,48 @@ pub struct Outcome {
     pub y: Vec<f32>,
 }
 
-/// Runs a kernel of faults.cpp on x = 1, 2, 3... and y = 0. Neither x nor what lies around y may
-/// change.
+impl Outcome {
+    #[track_caller]
+    pub fn fault(self) -> Fault {
+        match self.result {
+            Err(Error::Fault(fault)) => *fault,
+            other => panic!("wanted a fault, found {other:?}"),
+        }
+    }
+}
+
+/// The source that has this kernel.
+fn source_of(name: &str) -> (&'static str, String) {
+    let read = |file| (file, std::fs::read_to_string(source(file)).unwrap());
+    let hazards = read("hazards");
+    let is_there = hazards.1.split(['(', ')', ',']).any(|word| word == name);
+    if is_there { hazards } else { read("faults") }
+}
+
 pub fn run(xpu: &Xpu, name: &str, access: &str, n: i64, corrected: bool) -> Outcome {
+    run_in(
+        &open(source_of(name).0, xpu),
+        xpu,
+        name,
+        access,
+        n,
+        corrected,
+    )
+}
+
+/// Runs a faulty kernel on x = 1, 2, 3... and y = 0. Neither x nor what lies around y may change.
+pub fn run_in(
+    library: &Library,
+    xpu: &Xpu,
+    name: &str,
+    access: &str,
+    n: i64,
+    corrected: bool,
+) -> Outcome {
     let signature =
         format!("{name}(x: In<f32, [n]>, y: {access}<f32, [n]>, n: i32, ok: i32, queue)");
     // SAFETY: a faulty kernel runs only in checked mode, or has a fault that leaves memory alone.
-    let kernel = unsafe { open("faults", xpu).kernel(&signature) }.unwrap();
+    let kernel = unsafe { library.kernel(&signature) }.unwrap();
     let inside = |values: Tensor| {
         let all = Tensor::full([n + 8192], f64::from(GUARD), (Kind::Float, Device::Cpu));
         all.narrow(0, 4096, n).copy_(&values);
@@ -40,43 +75,47 @@ pub fn run(xpu: &Xpu, name: &str, access: &str, n: i64, corrected: bool) -> Outc
 }
 
 /// The rig if that is under test, else the CPU executor.
-fn checked(checks: Checks) -> Xpu {
+pub fn checked(checks: Checks) -> Xpu {
     let own = Some(support::xpu()).filter(|xpu| xpu.kind() != XpuKind::Gpu);
     own.unwrap_or_else(|| Xpu::cpu().unwrap()).checked(checks)
 }
 
 /// The fault of the faulty form, given that the corrected one passes.
 #[track_caller]
-fn caught(name: &str, access: &str, n: i64, kind: FaultKind) -> Fault {
+pub fn caught(name: &str, access: &str, n: i64, kind: FaultKind) -> Fault {
     let xpu = checked(Checks::default());
-    let result = run(&xpu, name, access, n, false).result;
-    let Err(Error::Fault(fault)) = result else {
-        panic!("{name} gave {result:?}");
-    };
+    let fault = run(&xpu, name, access, n, false).fault();
     assert_eq!((&*fault.kernel, fault.kind), (name, kind), "{fault}");
     run(&xpu, name, access, n, true)
         .result
         .unwrap_or_else(|e| panic!("corrected: {e}"));
-    *fault
+    fault
 }
 
 #[track_caller]
-fn assert_at(fault: &Fault, argument: Option<&str>, offset: i64, item: &[u64]) {
+pub fn assert_at(fault: &Fault, argument: Option<&str>, offset: i64, item: &[u64]) {
     let found = (fault.argument.as_deref(), fault.offset, &*fault.item);
     assert_eq!(found, (argument, offset, item), "{fault}");
 }
 
+/// The line that has this word, and then the kernel's name, in its comment.
+pub fn marked(word: &str, kernel: &str) -> SourceLine {
+    let (file, text) = source_of(kernel);
+    let at = text
+        .lines()
+        .position(|line| line.ends_with(&format!("{word} {kernel}")));
+    SourceLine {
+        file: format!("tests/executor/kernels/{file}.cpp"),
+        line: at.unwrap() as u32 + 1,
+    }
+}
+
 /// The fault's own line must be the one marked for its kernel.
 #[track_caller]
-fn assert_line(fault: &Fault) {
-    let (text, mark) = (
-        std::fs::read_to_string(source("faults")).unwrap(),
-        format!("FAULT {}", fault.kernel),
-    );
-    let marked = text.lines().position(|line| line.ends_with(&mark)).unwrap() + 1;
-    let first = fault.lines.first().unwrap_or_else(|| panic!("{fault}"));
-    assert!(
-        first.file.ends_with("faults.cpp") && first.line as usize == marked,
+pub fn assert_line(fault: &Fault) {
+    assert_eq!(
+        fault.lines.first(),
+        Some(&marked("FAULT", &fault.kernel)),
         "{fault}"
     );
 }
@@ -199,7 +238,7 @@ fn plain_sycl_is_checked_too() {
         0,
         &[1],
     );
-    caught("plain_local_race", "Out", 32, SlmRace);
+    assert_eq!(caught("plain_local_race", "Out", 32, SlmRace).more, []);
 }
 
 #[test]

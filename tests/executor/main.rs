@@ -8,6 +8,7 @@ mod blocks;
 mod cases;
 mod checked;
 mod gpu_image;
+mod hazards;
 mod language;
 mod launches;
 mod lockstep;
@@ -16,6 +17,7 @@ mod numbers;
 mod products;
 mod refusals;
 mod regions;
+mod reports;
 mod sub_groups;
 mod waits;
 

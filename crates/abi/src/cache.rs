@@ -1,9 +1,18 @@
 //! Where compiled code is kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The variable that chooses the folder.
 pub const VARIABLE: &str = "TCH_XPU_CACHE";
+
+/// The build's folder in the [`root`].
+pub const BUILDS: &str = "build-1";
+
+/// Where the build, whose folder is `builds`, keeps the source with this digest, for the reports of
+/// checked mode to quote. A library holds no source, since it may be shipped.
+pub fn source_copy(builds: &Path, digest: &str) -> PathBuf {
+    builds.join("files").join(digest).join("source")
+}
 
 /// The folder that holds all of tch-xpu's caches: [`VARIABLE`], or else `tch-xpu` in the user's
 /// cache folder. `path_in` gives the value of an environment variable that is set and not empty.

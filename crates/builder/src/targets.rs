@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tch_xpu_abi::gpu::{self, Feature, Gmdid, KNOWN_GPUS};
+use tch_xpu_abi::gpu::{self, Feature, Gmdid, KNOWN_GPUS, LIMITS};
 
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -20,6 +20,8 @@ pub(crate) struct Targets {
     /// Names for ocloc, kept as names: a driver finds compatible code in a library by name.
     pub gpus: Vec<String>,
     pub gmdids: Vec<Gmdid>,
+    /// Those that were named and get SPIR-V alone, for want of ocloc.
+    without_code: Vec<Gmdid>,
     pub spirv: bool,
     pub cpu: bool,
     /// What a GPU must have.
@@ -83,6 +85,14 @@ impl Targets {
             warn(format!("{reason}, and is left out"));
         }
         if ocloc.is_none() && !targets.gpus.is_empty() {
+            let known = |name: &String| Some(KNOWN_GPUS.iter().find(|it| it.target == name)?.gmdid);
+            let ids = targets
+                .gpus
+                .iter()
+                .filter_map(|name| name.parse().ok().or_else(|| known(name)));
+            targets.without_code = ids
+                .filter(|id| id.lacks(&targets.needs).is_empty())
+                .collect();
             warn(format!(
                 "ocloc was not found, so there is no machine code for {}: the library has SPIR-V, \
                  which the GPU driver compiles at first use. To change that, {}",
@@ -123,6 +133,18 @@ impl Targets {
             self.gpus.push(name.to_owned());
         }
         Ok(())
+    }
+
+    /// The GPUs that checked mode judges by. With none named, it is the first that has the needs.
+    pub fn for_checks(&self) -> Vec<Gmdid> {
+        let named = [&self.gmdids[..], &self.without_code].concat();
+        let fit = LIMITS
+            .iter()
+            .find(|it| it.gmdid().lacks(&self.needs).is_empty());
+        match named.is_empty() {
+            true => vec![fit.unwrap_or(&LIMITS[0]).gmdid()],
+            false => named,
+        }
     }
 
     /// The targets of the GPU image; none if there is no such image.

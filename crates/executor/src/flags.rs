@@ -72,9 +72,11 @@ const CHECKED_CODE: &[&str] = &[
     CHECKED,
     // The driver would want to link the sanitizer's runtime.
     "-Xclang",
-    "-fsanitize=address,shift-exponent,float-cast-overflow",
+    "-fsanitize=address,shift-exponent,float-cast-overflow,array-bounds,local-bounds,alignment",
     "-Xclang",
-    "-fsanitize-recover=shift-exponent,float-cast-overflow",
+    "-fsanitize-recover=shift-exponent,float-cast-overflow,array-bounds,local-bounds,alignment",
+    // A variable that nothing wrote is a NaN.
+    "-ftrivial-auto-var-init=pattern",
     // For the source line of a fault.
     "-gline-tables-only",
     "-fno-omit-frame-pointer",
@@ -84,8 +86,18 @@ const CHECKED_CODE: &[&str] = &[
     "-fno-slp-vectorize",
 ];
 
-/// Cuts AddressSanitizer down to a call before every load and store, with no shadow of its own.
+/// Among the executor's headers, the list of those that some checks pass over.
+pub const UNCHECKED: &str = "tch_xpu/executor/unchecked.txt";
+
 const INSTRUMENTATION: &[&str] = &[
+    // The accesses of two lines stay apart, or at least keep one of the lines.
+    "-hoist-common-insts=false",
+    "-sink-common-insts=false",
+    "-simplifycfg-hoist-common=false",
+    "-simplifycfg-sink-common=false",
+    "-enable-tail-merge=false",
+    "-pick-merged-source-locations",
+    // These cut AddressSanitizer down to a call before every load and store, with no shadow.
     "-asan-instrumentation-with-call-threshold=0",
     "-asan-max-ins-per-bb=2000000000",
     "-asan-opt-same-temp=0",
@@ -98,6 +110,9 @@ const INSTRUMENTATION: &[&str] = &[
 fn for_compiler(flags: &[&'static str]) -> Vec<&'static str> {
     flags.iter().flat_map(|flag| ["-Xclang", flag]).collect()
 }
+
+/// Ahead of the user's flags. Or the compiler assumes that every id fits in an `int`.
+pub const LARGE_RANGES: &str = "-U__SYCL_ID_QUERIES_FIT_IN_INT__";
 
 /// For every pass over a source.
 pub const FRONT_END: [&str; 4] = [

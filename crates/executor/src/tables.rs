@@ -1,15 +1,31 @@
 //! The one generated source of an image: what the runtime must know of this library.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use tch_xpu_abi::gpu::{Gmdid, Limits};
 
 use crate::lockstep::{Code, Kernel};
 
-/// How the mangled names of SYCL's allocators begin, and the macro of `tables.hpp` that wraps them.
-const ALLOCATORS: &[(&str, &str)] = &[
+/// How the mangled names begin, after `sycl::_V1`, of the functions that checked mode watches, and
+/// the macro of `tables.hpp` that wraps them.
+const WATCHED: &[(&str, &str)] = &[
     ("malloc", "TCH_XPU_MALLOC"),
     ("aligned_alloc", "TCH_XPU_ALIGNED_ALLOC"),
     ("free", "TCH_XPU_FREE"),
+    ("handler6memcpy", "TCH_XPU_MEMCPY"),
+    ("handler6memset", "TCH_XPU_MEMSET"),
+    ("handler9fill_impl", "TCH_XPU_FILL"),
+    ("ext6oneapi12experimental6memcpy", "TCH_XPU_MEMCPY"),
+    ("ext6oneapi12experimental6memset", "TCH_XPU_MEMSET"),
+    ("queue6memcpy", "TCH_XPU_QUEUE_MEMCPY"),
+    ("queue6memset", "TCH_XPU_QUEUE_MEMSET"),
+    ("queue10wait_proxy", "TCH_XPU_QUEUE_WAIT"),
+    ("queue20wait_and_throw_proxy", "TCH_XPU_QUEUE_WAIT"),
 ];
+
+/// The source that tells checked mode of 256 registers: see `hardware.hpp`.
+pub const LARGE_REGISTERS: &str = "extern \"C\" __attribute__((weak, visibility(\"hidden\"))) \
+                                   const char tch_xpu_large_registers = 1;\n";
 
 /// The waits of a `sycl::event`, which `tables.hpp` wraps in every image.
 const WAITS: [&str; 4] = [
@@ -36,6 +52,12 @@ pub struct Tables {
     lockstep: Vec<String>,
     /// Whether a kernel calls `printf`.
     pub prints: bool,
+    /// The GPUs that checked mode judges by.
+    pub targets: Vec<Gmdid>,
+    /// Whether their kernels get 256 registers.
+    pub has_large_registers: bool,
+    /// The names and digests of the author's files, by which a fault's line is quoted.
+    pub sources: BTreeSet<(String, String)>,
     /// The one source that it is for, under `emulate`.
     pub emulated_source: Option<String>,
 }
@@ -77,7 +99,7 @@ impl Tables {
     }
 
     /// Has the runtime told of the events that dispatchers wait for through any of these symbols,
-    /// and in checked mode of the memory that they get.
+    /// and in checked mode of their allocations, copies and waits.
     pub fn wrap<'a>(&mut self, symbols: impl IntoIterator<Item = &'a str>, is_checked: bool) {
         let wrapper = |symbol: &str| {
             if DEPENDENCIES.iter().any(|head| symbol.starts_with(head)) {
@@ -85,7 +107,7 @@ impl Tables {
             }
             let name = symbol.strip_prefix("_ZN4sycl3_V1").filter(|_| is_checked)?;
             let name = name.trim_start_matches(|c: char| c.is_ascii_digit());
-            let (_, wrapper) = ALLOCATORS.iter().find(|(head, _)| name.starts_with(head))?;
+            let (_, wrapper) = WATCHED.iter().find(|(head, _)| name.starts_with(head))?;
             Some((*wrapper, symbol.to_owned()))
         };
         self.wrapped.extend(symbols.into_iter().filter_map(wrapper));
@@ -109,7 +131,28 @@ impl Tables {
         for (wrapper, symbol) in &self.wrapped {
             text += &format!("{wrapper}({symbol})\n");
         }
-        text += "namespace tch_xpu::executor {\nstatic uint32_t size_of(uint64_t id) {\n";
+        if !self.sources.is_empty() {
+            let list = String::from_iter(
+                self.sources
+                    .iter()
+                    .map(|(name, digest)| format!("{name}/{digest}\0")),
+            );
+            text += "[[gnu::used, gnu::retain, gnu::section(\"tch_xpu_sources\")]]\n";
+            text += &format!(
+                "static const char sources[] = {};\n",
+                literal(list.as_bytes())
+            );
+        }
+        if self.has_large_registers {
+            text += LARGE_REGISTERS;
+        }
+        text += "namespace tch_xpu::executor {\nstatic const Target targets[] = {";
+        for &id in &self.targets {
+            let [small, large, lanes, slm, features] = Limits::for_checks(id);
+            let name = id.target();
+            text += &format!("{{\"{name}\", {{{small}, {large}}}, {lanes}, {slm}, {features}}}, ");
+        }
+        text += "{}};\nstatic uint32_t size_of(uint64_t id) {\n";
         for (id, size) in &self.sub_group_sizes {
             text += &format!("  if (id == {id}u) return {size};\n");
         }
@@ -119,7 +162,7 @@ impl Tables {
             "  return 0;\n}}\n\
              static const LockstepKernel* lockstep(uint64_t id, bool has_avx512) {{\n\
              {}return nullptr;\n}}\n\
-             static const Table table{{TCH_XPU_RUNTIME_NAME, {source}, {}, size_of, lockstep}};\n\
+             static const Table table{{TCH_XPU_RUNTIME_NAME, {source}, {}, targets, size_of, lockstep}};\n\
              [[gnu::used, gnu::retain, gnu::section(\"tch_xpu_tables\")]]\n\
              static const Table* entry = &table;\n}}\n",
             self.lockstep.concat(),

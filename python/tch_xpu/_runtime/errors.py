@@ -41,12 +41,31 @@ class KernelError(Error, RuntimeError):
     """A dispatcher threw or returned a failure. Its outputs may be partly written."""
 
 
-class Fault(KernelError):
-    """Checked mode found a fault of this `kind`, in or near the tensor `argument`."""
+Lines = list[tuple[str, int]]
 
-    def __init__(self, message: str, kind: str, argument: str | None) -> None:
-        super().__init__(message, kind, argument)
-        self.kind, self.argument = kind, argument
+
+class Fault(KernelError):
+    """Checked mode found a fault of this `kind`, in or near the tensor `argument`.
+
+    It happened `count` times at `lines`, and a race's other side is at `other_lines`.
+    `more` has the launch's further faults.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: str,
+        argument: str | None,
+        facts: tuple[int, Lines, Lines, int | None],
+        more: list["Fault"],
+    ) -> None:
+        super().__init__(message, kind, argument, facts, more)
+        self.kind, self.argument, self.more = kind, argument, more
+        self.count, self.lines, self.other_lines, self.seed = facts
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class Sampled(Error):
+    """Checked mode found no fault in a sample of the groups. No output is valid."""

@@ -24,12 +24,16 @@ class Library:
 
     The file is read and vetted now, and loaded for a device at the first launch there.
     That runs its code. With `check`, or `TCH_XPU_CHECK=1`, it runs in checked mode.
+    A text for `check` lists options, as `TCH_XPU_CHECK_OPTIONS` does.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, check: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, check: bool | str = False
+    ) -> None:
         self.path = Path(path).absolute()
         self._check = check
-        self._file: _native.Library = loader.extension().Library(self.path, check)
+        options = check if isinstance(check, str) else "" if check else None
+        self._file: _native.Library = loader.extension().Library(self.path, options)
 
     @property
     def targets(self) -> list[str]:
@@ -79,5 +83,5 @@ class Library:
         return f"<kernel library {self.path} for {', '.join(self.targets)}>"
 
 
-def _reopen(path: str, check: bool) -> Library:
+def _reopen(path: str, check: bool | str) -> Library:
     return Library(_PACKAGE / path, check=check)

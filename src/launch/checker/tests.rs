@@ -7,7 +7,9 @@ use tch_xpu_abi::signature::Range;
 use tch_xpu_build::toolchain::Compiler;
 
 use crate::error::FaultKind::*;
-use crate::sys::checked::{RawFault, RawOptions, RawStrides, RawTensor};
+use crate::sys::checked::{
+    RawChoice, RawFault, RawFinding, RawOptions, RawPlan, RawStrides, RawTensor,
+};
 
 fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
     size_of::<F>()
@@ -49,6 +51,12 @@ fn same_fault_kinds() -> String {
         Region,
         Undefined,
         UseAfterFree,
+        ItemRace,
+        ReadUnwritten,
+        PrivateOutside,
+        Hardware,
+        Barrier,
+        Waits,
     ];
     let named = kinds.map(|kind| (kind.to_string().replace('-', "_"), kind as u32));
     let mut code = String::from("switch (kind) {\n");
@@ -68,6 +76,12 @@ fn the_executors_structs_have_one_layout_in_both_languages() {
         same_layout!(RawFault, "executor::Fault",
             kind: kind, tensor: tensor, offset: offset, dimensions: dimensions,
             frame_count: frame_count, item: item, group: group, frames: frames, detail: detail),
+        same_layout!(RawFinding, "executor::Finding", first: first, count: count, low: low, high: high,
+            other_frames: other_frames, region: region, is_guess: is_guess, is_last: is_last),
+        same_layout!(RawChoice, "executor::Choice", seed: seed, sample: sample, tolerated: tolerated),
+        same_layout!(RawPlan, "executor::Plan", choice: choice, movable: movable,
+            must_not_wait: must_not_wait, places: places, findings: findings,
+            finding_count: finding_count, groups: groups, groups_run: groups_run),
         same_layout!(Range, "launcher::Range", global: global, local: local),
         same_fault_kinds(),
     ];

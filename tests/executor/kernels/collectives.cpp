@@ -35,8 +35,7 @@ template <int Size, class T> void of_type(const int* in, int*& out, sycl::queue&
     put(sycl::select_from_group(sub, x, int(x) % size));
     const T left = sycl::shift_group_left(sub, x, 3), right = sycl::shift_group_right(sub, x, 2);
     put(own + 3 < size ? left : x), put(own >= 2 ? right : x);
-    const T partner = sycl::permute_group_by_xor(sub, x, Size / 2 + 1);
-    put((own ^ (Size / 2 + 1)) < size ? partner : x);
+    put(sycl::permute_group_by_xor(sub, x, size == Size ? Size / 2 + 1 : size % 2 == 0));
     // Sub-groups go their own ways.
     for (uint32_t round = 0; round < sub.get_group_linear_id() % 3; round++)
       x = sycl::select_from_group(sub, x, (own + 1) % size);

@@ -1,21 +1,7 @@
-// Faulty kernels, each beside its corrected form. The tests find lines by their `FAULT` comments.
-#include "cases.hpp"
+// Faults of bounds, of races between groups and in SLM, and of the language.
+#include "faults.hpp"
 
 #include <cassert>
-#include <tch_xpu/checked.hpp>
-
-#define FAULTY(name, ...)                                                                          \
-  extern "C" void name(const float* x, float* y, int n, int corrected, sycl::queue* queue) {       \
-    queue->parallel_for(sycl::nd_range<1>(__VA_ARGS__),                                            \
-                        [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {                             \
-                          name##_body(x, y, n, corrected, item.get_global_id(0));                  \
-                        });                                                                        \
-  }
-#define BODY(name)                                                                                 \
-  ESIMD_INLINE void name##_body(const float* x, float* y, [[maybe_unused]] int n, bool corrected,  \
-                                uint32_t id)
-
-using Row = simd<float, 16>;
 
 // The grid is rounded up to whole groups, and the spare work-items store too.
 BODY(spare_items) {
@@ -126,9 +112,6 @@ BODY(skipped_barrier) {
   Row(x + 16 * id).copy_to(y + 16 * id);
 }
 FAULTY(skipped_barrier, n / 16, 4)
-
-#define PLAIN(name)                                                                                \
-  extern "C" void name(const float* x, float* y, int n, int ok, sycl::queue* queue)
 
 PLAIN(plain_overrun) {
   queue->parallel_for(n, [=](sycl::id<1> i) {

@@ -162,7 +162,7 @@ DISPATCHER(local_memory, int, int) {
       // the executor's own loop, where the assertion keeps it.
       assert(in != out);
       const auto is_near = [&](const int& value) {
-        return uintptr_t(&value) - uintptr_t(&a[0][0]) + (128 << 10) < (256 << 10);
+        return uintptr_t(&value) - uintptr_t(&a[0][0]) + (1 << 20) < (2 << 20);
       };
       out[item.get_global_id(0)] = is_near(b[0]) && is_near(c[0]) ? c[other] : -1;
     });

@@ -1,16 +1,33 @@
 //! What checked mode found.
 
+mod image;
+mod indices;
+mod options;
 mod raw;
-
-use std::fmt;
+mod text;
 
 use strum::{Display, EnumString, FromRepr, VariantNames};
 
-pub use raw::{RawFault, RawOptions};
+use image::Image;
+pub use options::{Options, Rule};
+pub use raw::{Launch, RawChoice, RawFault, RawFinding, RawOptions, Tensor};
 
 /// A kind of fault. It displays as the name that lists of allowed kinds use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, FromRepr, VariantNames)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumString,
+    FromRepr,
+    VariantNames,
+)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum FaultKind {
     /// `read-outside`: a read of global memory outside the tensors.
@@ -37,10 +54,23 @@ pub enum FaultKind {
     Undefined,
     /// `use-after-free`: under `tch-xpu emulate`, an access to an allocation that was freed.
     UseAfterFree,
+    /// `item-race`: two work-items of a group use an element, one writes it, and no barrier with a
+    /// fence for global memory lies between.
+    ItemRace,
+    /// `read-unwritten`: a read of SLM, scratch or an `Out` tensor where nothing has written.
+    ReadUnwritten,
+    /// `private-outside`: an access beyond a private array, or an index beyond any array's type.
+    PrivateOutside,
+    /// `hardware`: a work-group too large for the GPU, or an instruction that it lacks.
+    Hardware,
+    /// `barrier`: work-items wait at a barrier that others never reach.
+    Barrier,
+    /// `waits`: a described dispatcher waits for a queue or an event.
+    Waits,
 }
 
 /// A line of a kernel's source.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
     /// The file, as the build named it.
     pub file: String,
@@ -48,7 +78,9 @@ pub struct SourceLine {
     pub line: u32,
 }
 
-/// The first fault of a launch. The faulty access did not take place, and the launch ended there.
+/// The first fault of a launch, with its other ones in [`Self::more`].
+///
+/// One stands for all of its kind from one source line, and has the ids and offset of the first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fault {
@@ -58,46 +90,43 @@ pub struct Fault {
     pub kind: FaultKind,
     /// What happened.
     pub detail: String,
-    /// The tensor in which it lies, or the nearest if it lies outside them.
+    /// How often.
+    pub count: u64,
+    /// The tensor that the pointer came from, or under `emulate` the allocation.
     pub argument: Option<String>,
-    /// In bytes from the start of that tensor, or of SLM. Far from both, it is the address.
+    /// Whether that is only the nearest, since the pointer's own is unknown.
+    pub is_guess: bool,
+    /// In bytes from the start of that tensor, or of SLM or a local array. Else it is the address.
     pub offset: i64,
-    /// The global id of the work-item. It is empty for [`FaultKind::Unwritten`].
+    /// The elements within which all of them lie, as in `y[64..76, :]`.
+    pub indices: Option<String>,
+    /// The global id of the work-item. It is empty if none is to blame.
     pub item: Vec<u64>,
     /// The id of its work-group.
     pub group: Vec<u64>,
     /// The line of the access, and then those of the calls that led to it. The compiler's and the
     /// executor's headers are left out.
     pub lines: Vec<SourceLine>,
+    /// The same for the earlier access of a race.
+    pub other_lines: Vec<SourceLine>,
+    /// The seed that shuffled the launch, with which the fault repeats.
+    pub seed: Option<u64>,
+    /// The launch's further faults, in the order in which they were found.
+    pub more: Vec<Self>,
+    /// What the memory is called, if it is no argument.
+    region: Option<String>,
+    /// The shape of the tensor.
+    shape: Vec<i64>,
+    /// The texts of the first of `lines` and of `other_lines`.
+    quotes: [Option<String>; 2],
+    /// Whether the launch could not go on.
+    is_last: bool,
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            kernel,
-            kind,
-            detail,
-            offset,
-            ..
-        } = self;
-        write!(f, "kernel `{kernel}` has a fault ({kind}): {detail}")?;
-        match (&self.argument, kind) {
-            (_, FaultKind::Region | FaultKind::Undefined) => {}
-            (Some(name), _) => write!(f, "\n  at byte {offset} of `{name}`")?,
-            (None, FaultKind::SlmOutside | FaultKind::SlmRace) => {
-                write!(f, "\n  at byte {offset} of SLM")?;
-            }
-            (None, _) => write!(f, "\n  at address {offset:#x}")?,
-        }
-        if !self.item.is_empty() {
-            write!(
-                f,
-                "\n  by work-item {:?}, of group {:?}",
-                self.item, self.group
-            )?;
-        }
-        let mut lines = self.lines.iter();
-        lines.try_for_each(|SourceLine { file, line }| write!(f, "\n  in {file}:{line}"))
+impl Fault {
+    /// This one and [`Self::more`].
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.more)
     }
 }
 

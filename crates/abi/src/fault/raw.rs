@@ -1,15 +1,13 @@
-//! A checked image's options and its report of a fault, as `fault.hpp` of the executor has them.
+//! A checked image's options and its findings, as `fault.hpp` of the executor has them.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::CStr;
+use std::ops::Range;
 
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection, ObjectSegment};
-use strum::VariantNames;
-
-use super::{Fault, FaultKind, SourceLine};
+use super::{Fault, FaultKind, Image, Options, indices};
 
 /// What checked mode lets pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct RawOptions {
     /// A bit for each [`FaultKind`].
@@ -18,27 +16,19 @@ pub struct RawOptions {
     pub poison: u32,
 }
 
-impl RawOptions {
-    /// Adds a list of kinds to allow, and perhaps `poison`, with commas or spaces between.
-    pub fn with_list(mut self, list: &str) -> Result<Self, String> {
-        for word in list.split([',', ' ']).filter(|word| !word.is_empty()) {
-            match word.parse::<FaultKind>() {
-                Ok(kind) => self.allowed |= 1 << kind as u32,
-                _ if word == "poison" => self.poison = 1,
-                _ => {
-                    return Err(format!(
-                        "wanted an option of checked mode ({}, poison), found `{word}`",
-                        FaultKind::VARIANTS.join(", ")
-                    ));
-                }
-            }
-        }
-        Ok(self)
-    }
+/// Which groups run, and in what order.
+#[expect(missing_docs, reason = "fault.hpp explains the fields")]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct RawChoice {
+    pub seed: u64,
+    pub sample: u64,
+    pub tolerated: u64,
 }
 
-/// A [`Fault`], or none if its kind is 0.
+/// A fault, or none if its kind is 0.
 #[expect(missing_docs, reason = "fault.hpp explains the fields")]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct RawFault {
     pub kind: u32,
@@ -52,86 +42,182 @@ pub struct RawFault {
     pub detail: [u8; 256],
 }
 
-impl Default for RawFault {
+/// A fault with its repeats.
+#[expect(missing_docs, reason = "fault.hpp explains the fields")]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct RawFinding {
+    pub first: RawFault,
+    pub count: u64,
+    pub low: i64,
+    pub high: i64,
+    pub other_frames: [u64; 16],
+    pub region: [u8; 40],
+    pub is_guess: u32,
+    pub is_last: u32,
+}
+
+impl Default for RawFinding {
     fn default() -> Self {
         // SAFETY: every field is made of integers.
         unsafe { std::mem::zeroed() }
     }
 }
 
-impl RawFault {
-    /// From the bytes of one.
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+impl RawFinding {
+    /// From the bytes of some.
+    pub fn from_bytes(bytes: &[u8]) -> Vec<Self> {
         // SAFETY: they are enough, and every field is made of integers.
-        let read = || unsafe { bytes.as_ptr().cast::<Self>().read_unaligned() };
-        (bytes.len() == size_of::<Self>()).then(read)
+        let read = |one: &[u8]| unsafe { one.as_ptr().cast::<Self>().read_unaligned() };
+        bytes.chunks_exact(size_of::<Self>()).map(read).collect()
     }
 
     /// What happened.
     pub fn detail(&self) -> String {
-        let text = CStr::from_bytes_until_nul(&self.detail).unwrap_or_default();
-        text.to_string_lossy().into_owned()
+        text(&self.first.detail)
     }
 }
 
-/// Parts of the paths of headers that are not the kernel's author's. The build calls the folder of
-/// the compiler's headers `dpcpp`.
-const NOT_THE_AUTHORS: &[&str] = &[
-    "tch_xpu/executor/",
-    "dpcpp/sycl/",
-    "/include/sycl/",
-    "/include/c++/",
-];
+fn text(bytes: &[u8]) -> String {
+    let text = CStr::from_bytes_until_nul(bytes).unwrap_or_default();
+    text.to_string_lossy().into_owned()
+}
 
-impl Fault {
-    /// `tensors` are the names of the launch's tensors, and `image` is the file of its kernel.
-    #[doc(hidden)]
-    pub fn from_raw(raw: &RawFault, kernel: &str, tensors: &[&str], image: &[u8]) -> Option<Self> {
-        let kind = FaultKind::from_repr(raw.kind as usize)?;
-        let ids = |ids: &[u64]| ids.iter().copied().take(raw.dimensions as usize).collect();
-        let tensor = usize::try_from(raw.tensor).ok();
-        let frames = raw.frames.iter().copied().take(raw.frame_count as usize);
-        Some(Self {
-            kernel: kernel.to_owned(),
+/// An argument of a launch, as a report describes it.
+pub struct Tensor<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// The size of its elements.
+    pub element_bytes: i64,
+    /// Each size with its stride.
+    pub dims: Vec<(i64, i64)>,
+}
+
+/// What a launch's findings are read by.
+pub struct Launch<'a> {
+    /// The kernel's name.
+    pub kernel: &'a str,
+    /// In the order in which the executor was given them.
+    pub tensors: &'a [Tensor<'a>],
+    /// The file of its image.
+    pub image: &'a [u8],
+    /// What it was checked with.
+    pub options: Options,
+}
+
+impl Launch<'_> {
+    /// The faults that are not allowed, one for each kind, line and argument. It fails if the image
+    /// has a malformed rule.
+    pub fn faults(&self, findings: &[RawFinding]) -> Result<Option<Fault>, String> {
+        let image = Image::parse(if findings.is_empty() { &[] } else { self.image });
+        let beside = image
+            .as_ref()
+            .map(Image::rules)
+            .transpose()?
+            .unwrap_or_default();
+        let rules = || self.options.rules().iter().chain(&beside);
+        let (mut all, mut seen) = (Vec::<(Fault, Range<i64>)>::new(), HashMap::new());
+        for raw in findings {
+            let Some(fault) = self.fault(raw, image.as_ref()) else {
+                continue;
+            };
+            if !fault.is_last && rules().any(|rule| rule.allows(&fault)) {
+                continue;
+            }
+            // A race is one, whichever side came first.
+            let lines = [&fault.lines, &fault.other_lines].map(|it| it.first().cloned());
+            let lines = BTreeSet::from_iter(lines.into_iter().flatten());
+            // One line can break several rules of the hardware.
+            let has_several = matches!(fault.kind, FaultKind::Surface | FaultKind::Hardware);
+            let detail = (has_several || fault.lines.is_empty()).then(|| fault.detail.clone());
+            let key = (fault.kind, raw.first.tensor, lines, detail);
+            let at = *seen.entry(key).or_insert(all.len());
+            if let Some((first, span)) = all.get_mut(at) {
+                first.count += fault.count;
+                first.is_last |= fault.is_last;
+                *span = span.start.min(raw.low)..span.end.max(raw.high);
+            } else {
+                all.push((fault, raw.low..raw.high));
+            }
+        }
+        // A read that came before its write is told as the race that it is.
+        let races = all
+            .iter()
+            .map(|it| &it.0)
+            .filter(|it| !it.other_lines.is_empty());
+        let racing =
+            races.flat_map(|it| [it.lines.first().cloned(), it.other_lines.first().cloned()]);
+        let racing = BTreeSet::from_iter(racing.flatten());
+        all.retain(|(it, _)| {
+            it.kind != FaultKind::ReadUnwritten
+                || it.lines.first().is_none_or(|line| !racing.contains(line))
+        });
+        let mut all = all
+            .into_iter()
+            .map(|(fault, span)| self.completed(fault, span, image.as_ref()));
+        Ok(all.next().map(|first| Fault {
+            more: all.collect(),
+            ..first
+        }))
+    }
+
+    fn fault(&self, raw: &RawFinding, image: Option<&Image>) -> Option<Fault> {
+        let first = &raw.first;
+        let kind = FaultKind::from_repr(first.kind as usize)?;
+        let ids = |ids: &[u64]| {
+            ids.iter()
+                .copied()
+                .take(first.dimensions as usize)
+                .collect()
+        };
+        let lines = |frames: &[u64]| image.map(|it| it.lines(frames)).unwrap_or_default();
+        let tensor = usize::try_from(first.tensor)
+            .ok()
+            .and_then(|at| self.tensors.get(at));
+        let is_in_slm = matches!(kind, FaultKind::SlmOutside | FaultKind::SlmRace);
+        let region = Some(text(&raw.region)).filter(|it| !it.is_empty());
+        // Under `emulate`, allocations take the place of arguments.
+        let allocation = region.clone().filter(|it| it.starts_with("malloc_"));
+        Some(Fault {
+            kernel: self.kernel.to_owned(),
             kind,
             detail: raw.detail(),
-            argument: tensor.and_then(|index| Some((*tensors.get(index)?).to_owned())),
-            offset: raw.offset,
-            item: ids(&raw.item),
-            group: ids(&raw.group),
-            lines: source_lines(image, frames).unwrap_or_default(),
+            count: raw.count.max(1),
+            argument: tensor.map(|it| it.name.to_owned()).or(allocation),
+            is_guess: raw.is_guess != 0,
+            offset: first.offset,
+            indices: None,
+            item: ids(&first.item),
+            group: ids(&first.group),
+            lines: lines(&first.frames),
+            other_lines: lines(&raw.other_frames),
+            seed: Some(self.options.seed).filter(|seed| *seed != 0),
+            more: Vec::new(),
+            region: region.or_else(|| is_in_slm.then(|| "SLM".into())),
+            shape: Vec::new(),
+            quotes: [None, None],
+            is_last: raw.is_last != 0,
         })
     }
-}
 
-/// `None` if the image has lost its line tables.
-fn source_lines(image: &[u8], addresses: impl Iterator<Item = u64>) -> Option<Vec<SourceLine>> {
-    let file = object::File::parse(image).ok()?;
-    let dwarf = Dwarf::load(|id| {
-        let section = file.section_by_name(id.name());
-        let data = section.map_or(Ok(&[][..]), |section| section.data());
-        data.map(|data| EndianSlice::new(data, LittleEndian))
-    });
-    let context = addr2line::Context::from_dwarf(dwarf.ok()?).ok()?;
-    // A program may not begin at address 0.
-    let start = file.segments().next()?.address();
-    let mut lines = Vec::new();
-    for address in addresses {
-        // The call itself is just before where it returns to.
-        let Some(call) = start.wrapping_add(address).checked_sub(1) else {
-            continue;
-        };
-        let lookup = context.find_frames(call);
-        let mut frames = lookup.skip_all_loads().ok()?;
-        while let Some(frame) = frames.next().ok()? {
-            let place = frame.location.and_then(|at| at.file.zip(at.line));
-            let own = place.filter(|(file, _)| !NOT_THE_AUTHORS.iter().any(|p| file.contains(p)));
-            lines.extend(own.map(|(file, line)| SourceLine {
-                file: file.trim_start_matches("./").to_owned(),
-                line,
-            }));
+    /// With its indices and quotes.
+    fn completed(&self, mut fault: Fault, bytes: Range<i64>, image: Option<&Image>) -> Fault {
+        let tensor = self
+            .tensors
+            .iter()
+            .find(|it| Some(it.name) == fault.argument.as_deref());
+        if let Some(Tensor {
+            name,
+            element_bytes,
+            dims,
+        }) = tensor.filter(|_| !bytes.is_empty())
+        {
+            let [first, last] =
+                [bytes.start, bytes.end - 1].map(|it| it.div_euclid(*element_bytes));
+            fault.indices = Some(format!("{name}[{}]", indices::of(dims, first..last + 1)));
+            fault.shape = dims.iter().map(|dim| dim.0).collect();
         }
+        fault.quotes = [&fault.lines, &fault.other_lines].map(|lines| image?.quote(lines.first()?));
+        fault
     }
-    lines.dedup();
-    Some(lines)
 }

@@ -28,6 +28,8 @@ pub enum Feature {
     Dpas16,
     /// Arithmetic on `double`.
     Fp64,
+    /// `dpasw`, in which two threads share an operand.
+    Dpasw,
 }
 
 impl Feature {
@@ -39,6 +41,7 @@ impl Feature {
             Self::Dpas8 => "8-wide dpas",
             Self::Dpas16 => "16-wide dpas",
             Self::Fp64 => "double precision",
+            Self::Dpasw => "dpasw",
         };
         features.iter().map(phrase).join(" and ")
     }
@@ -56,7 +59,14 @@ impl Gmdid {
             Feature::Dpas8 => matches!(version, (12, 55..=57 | 74)),
             Feature::Dpas16 => matches!(version, (12, 60) | (20.., _)),
             Feature::Fp64 => version >= (12, 60),
+            Feature::Dpasw => matches!(version, (12, 55..=57)),
         }
+    }
+
+    /// A bit for each feature that it has.
+    pub(super) fn feature_bits(self) -> u32 {
+        let own = Feature::iter().filter(|feature| self.has(*feature));
+        own.map(|feature| 1 << feature as u32).sum()
     }
 
     /// Those of `features` that this GPU does not have.

@@ -1,7 +1,9 @@
 //! The sizes and limits of one product of each family of GPUs.
 //!
 //! PCI ids, SLM and the sizes of sub-groups are those of Intel's driver, compute-runtime
-//! (`devices_base.inl`, `hw_info_*.cpp`, `getDeviceSubGroupSizes`). Cores and memory are the product's.
+//! (`devices_base.inl`, `hw_info_*.cpp`, `getDeviceSubGroupSizes`). The threads of a work-group are
+//! from its `calculateNumThreadsPerThreadGroup`, and Arrow Lake has Arc A's 64 KiB in
+//! `maxProgrammableSlmSize`. Cores and memory are the product's. `feature.rs` has the instructions.
 
 use super::{Gmdid, KNOWN_GPUS};
 
@@ -22,6 +24,8 @@ pub struct Limits {
     pub engines: u32,
     /// The most threads of an engine.
     pub threads: u32,
+    /// The most threads of a work-group, with 128 registers and with 256.
+    pub group_threads: [u32; 2],
     /// The most shared local memory of a work-group.
     pub slm_kib: u32,
     /// Its memory. An integrated GPU has a share of the computer's.
@@ -38,6 +42,7 @@ const BMG: Limits = Limits {
     cores: 20,
     engines: 8,
     threads: 8,
+    group_threads: [64, 32],
     slm_kib: 128,
     memory_gib: 12,
     lanes: 16,
@@ -93,6 +98,24 @@ impl Limits {
     pub fn of(target: &str) -> Option<&'static Self> {
         let is_it = |it: &&Self| it.target.eq_ignore_ascii_case(target.trim());
         LIMITS.iter().find(is_it)
+    }
+
+    /// Those of the product that is most like this GPU.
+    pub fn like(id: Gmdid) -> &'static Self {
+        let target = match (id.architecture, id.release) {
+            (30.., _) => "ptl-h",
+            (20.., _) => "bmg",
+            (12, 60 | 61) => "pvc",
+            _ => "dg2",
+        };
+        Self::of(target).expect("it is in the table")
+    }
+
+    /// What checked mode judges this GPU's kernels by: the numbers of `Target` in `fault.hpp`.
+    pub fn for_checks(id: Gmdid) -> [u32; 5] {
+        let it = Self::like(id);
+        let [small, large] = it.group_threads;
+        [small, large, it.lanes, it.slm_kib << 10, id.feature_bits()]
     }
 
     /// Its graphics IP version.

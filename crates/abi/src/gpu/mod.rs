@@ -13,4 +13,4 @@ pub use feature::{Feature, ParseFeatureError};
 pub use gmdid::{Gmdid, ParseGmdidError};
 pub use known::{KNOWN_GPUS, KnownGpu};
 pub use limits::{LIMITS, Limits};
-pub use options::{Math, register_options};
+pub use options::{Math, asks_for_large_registers, register_options};

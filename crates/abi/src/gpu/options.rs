@@ -76,6 +76,16 @@ pub fn register_options(registers: u32) -> &'static str {
     }
 }
 
+/// Whether these options for the GPU's compiler ask for 256 registers.
+pub fn asks_for_large_registers(options: &str) -> bool {
+    let words = [
+        "-doubleGRF",
+        "-ze-opt-large-register-file",
+        "-256-GRF-per-thread",
+    ];
+    words.iter().any(|word| options.contains(word))
+}
+
 #[cfg(test)]
 mod tests {
     use super::Math::{Exact, Fast};

@@ -65,14 +65,19 @@ IMPLEMENT(urPlatformGetBackendOption, [](auto, auto, auto option) { return *opti
 bool note_launch(int device, uint32_t sub_group_size) {
   Counts::get().launches++;
   return device < 0 || sub_group_size == 0 ||
-         (sub_group_size >= devices()[device].lanes && sub_group_size <= 32);
+         (sub_group_size >= devices()[device].limits.lanes && sub_group_size <= 32);
 }
 
 Emulator interface() {
   CheckOptions options{};
+  Choice choice{};
   if (checks())
-    std::sscanf(checks(), "%u %u", &options.allowed, &options.poison);
-  return {checks() != nullptr, options, find_region, note_launch, report};
+    std::sscanf(checks(), "%u %u %lu %lu %lu", &options.allowed, &options.poison, &choice.seed,
+                &choice.sample, &choice.tolerated);
+  const auto target = [](int device) -> const Target* { return &devices()[device].limits; };
+  const auto note_sample = [] { Counts::get().samples++; };
+  return {checks() != nullptr, options,     choice,      target,
+          find_region,         note_launch, note_sample, report};
 }
 
 } // namespace

@@ -3,6 +3,8 @@
 
 #include "handles.hpp"
 
+#include <tch_xpu/executor/runtime/fault.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -14,10 +16,11 @@ struct ur_platform_handle_t_ : emulator::Handle {};
 
 struct ur_device_handle_t_ : emulator::Handle {
   int index;
-  uint32_t pci_id, ip_version, cores, engines, threads, lanes;
-  uint64_t slm_kib, memory_gib;
+  uint32_t pci_id, ip_version, cores, engines, threads;
+  uint64_t memory_gib;
   bool has_fp64, has_block_2d;
-  std::string name;
+  std::string target, name;
+  tch_xpu::executor::Target limits;
   std::atomic<uint64_t> used_bytes = 0;
   /// Whether another device may use its memory.
   std::atomic<bool> has_peers = false;
@@ -39,8 +42,11 @@ inline std::deque<ur_device_handle_t_>& devices() {
     for (std::string target; lines >> target;) {
       auto& it = made->emplace_back();
       it.index = made->size() - 1;
-      lines >> it.pci_id >> it.ip_version >> it.cores >> it.engines >> it.threads >> it.lanes >>
-          it.slm_kib >> it.memory_gib >> it.has_fp64 >> it.has_block_2d;
+      lines >> it.pci_id >> it.ip_version >> it.cores >> it.engines >> it.threads >>
+          it.memory_gib >> it.has_fp64 >> it.has_block_2d;
+      auto& [name, group_threads, lanes, slm_bytes, features] = it.limits;
+      lines >> group_threads[0] >> group_threads[1] >> lanes >> slm_bytes >> features;
+      name = (it.target = target).c_str();
       std::getline(lines >> std::ws, it.name);
     }
     return made;
@@ -64,7 +70,7 @@ inline ur_result_t describe(ur_device_handle_t device, ur_device_info_t query, A
   const uint64_t memory = it.memory_gib << 30;
   const uint32_t engines = it.cores * it.engines;
   std::vector<uint32_t> sub_groups;
-  for (uint32_t size = it.lanes; size <= 32; size *= 2)
+  for (uint32_t size = it.limits.lanes; size <= 32; size *= 2)
     sub_groups.push_back(size);
 #define CASE(name, ...)                                                                            \
   case UR_DEVICE_INFO_##name:                                                                      \
@@ -88,7 +94,7 @@ inline ur_result_t describe(ur_device_handle_t device, ur_device_info_t query, A
     CASE(PROFILE, .text("FULL_PROFILE"));
     CASE(EXTENSIONS, .text(extensions(it)));
     CASE(BUILT_IN_KERNELS, .text(""));
-    CASE(IL_VERSION, .text(""));
+    CASE(IL_VERSION, .text("SPIR-V_1.4"));
     // The executor reads the device's place from it.
     CASE(UUID, (std::array<uint8_t, 16>{uint8_t(it.index), 't', 'c', 'h', '-', 'x', 'p', 'u'}));
     CASE(PCI_ADDRESS, .text("0000:" + std::to_string(10 + it.index) + ":00.0"));
@@ -96,7 +102,7 @@ inline ur_result_t describe(ur_device_handle_t device, ur_device_info_t query, A
     CASE(MAX_COMPUTE_UNITS, (engines));
     CASE(NUM_COMPUTE_UNITS, (it.cores));
     CASE(GPU_EU_COUNT, (engines));
-    CASE(GPU_EU_SIMD_WIDTH, (it.lanes));
+    CASE(GPU_EU_SIMD_WIDTH, (it.limits.lanes));
     CASE(GPU_EU_SLICES, (it.cores / 4));
     CASE(GPU_SUBSLICES_PER_SLICE, (4u));
     CASE(GPU_EU_COUNT_PER_SUBSLICE, (it.engines));
@@ -106,9 +112,9 @@ inline ur_result_t describe(ur_device_handle_t device, ur_device_info_t query, A
     CASE(MAX_WORK_ITEM_SIZES, (std::array{most_items, most_items, most_items}));
     CASE(MAX_WORK_GROUPS_3D, (std::array<size_t, 3>{UINT32_MAX, UINT32_MAX, UINT32_MAX}));
     CASE(SUB_GROUP_SIZES_INTEL, .list(sub_groups));
-    CASE(MAX_NUM_SUB_GROUPS, (uint32_t(most_items / it.lanes)));
+    CASE(MAX_NUM_SUB_GROUPS, (uint32_t(most_items / it.limits.lanes)));
     CASE(MAX_PARAMETER_SIZE, (size_t{2048}));
-    CASE(LOCAL_MEM_SIZE, (it.slm_kib << 10));
+    CASE(LOCAL_MEM_SIZE, (uint64_t{it.limits.slm_bytes}));
     CASE(LOCAL_MEM_TYPE, (UR_DEVICE_LOCAL_MEM_TYPE_LOCAL));
     CASE(GLOBAL_MEM_SIZE, (memory));
     CASE(GLOBAL_MEM_FREE, (memory - it.used_bytes));

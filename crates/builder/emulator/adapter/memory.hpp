@@ -45,6 +45,10 @@ public:
       it.mapping = static_cast<char*>(mapped);
       if (mapped != MAP_FAILED)
         it.start = it.mapping + gap + (-uintptr_t(it.mapping + gap) & (alignment - 1));
+      if (it.start && bytes < 2 << 20)
+        madvise(it.mapping, it.mapped_bytes, MADV_NOHUGEPAGE);
+      if (it.start && bytes <= most_blank_bytes)
+        fill_with_blanks(it.start, 0, bytes);
     } else {
       // A GPU allocates whole pages, so a small overrun harms nothing there.
       it.start = static_cast<char*>(
@@ -112,8 +116,13 @@ public:
     return refuse(Emulator{.report = report}.fail(command, reason));
   }
 
+  /// On both sides of an allocation, in checked mode.
+  static constexpr size_t gap = 4 << 20;
+
 private:
-  static constexpr size_t gap = 32 << 10, most_freed_bytes = size_t{4} << 30;
+  static constexpr size_t most_freed_bytes = size_t{64} << 30;
+  /// A larger allocation may be a pool, of which little is ever touched.
+  static constexpr size_t most_blank_bytes = 64 << 20;
 
   const bool is_checked = checks();
   std::mutex mutex;
@@ -127,7 +136,7 @@ inline bool find_region(const void* address, Region* region) {
   if (!it)
     return false;
   const bool is_private = it->type == UR_USM_TYPE_DEVICE && !it->device->has_peers;
-  *region = {it->start, it->bytes, is_private ? it->device->index : -1, it->is_freed};
+  *region = {it->start, it->bytes, is_private ? it->device->index : -1, it->is_freed, Memory::gap};
   std::snprintf(region->name, sizeof region->name, "malloc_%s #%lu",
                 it->type == UR_USM_TYPE_DEVICE ? "device"
                 : it->type == UR_USM_TYPE_HOST ? "host"

@@ -24,7 +24,7 @@ inline const char* checks() {
 
 /// All processes of the command share them.
 struct Counts {
-  std::atomic<uint64_t> launches, findings;
+  std::atomic<uint64_t> launches, untold, samples;
 
   static Counts& get() {
     static Counts& shared = []() -> Counts& {
@@ -48,30 +48,30 @@ inline std::string file_of(const void* image) {
 }
 
 /// The command reads the source lines now, since the file may be gone by the end.
-inline std::string report(const Fault& fault, const char* kernel, const char* region,
+inline std::string report(std::span<const Finding> findings, const char* kernel,
                           const void* image) {
-  Counts::get().findings++;
+  Counts::get().untold++;
   const std::string file = file_of(image);
   const char* const arguments[] = {std::getenv("TCH_XPU_EMULATE_COMMAND"),
                                    "emulated",
                                    "report",
                                    "--",
                                    kernel,
-                                   region,
                                    file.c_str(),
                                    nullptr};
-  int in[2] = {-1, -1}, out[2] = {-1, -1};
+  int in = memfd_create("findings", MFD_CLOEXEC), out[2] = {-1, -1};
   pid_t child = 0;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  const bool runs = arguments[0] && pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
-                    write(in[1], &fault, sizeof fault) == sizeof fault &&
-                    posix_spawn_file_actions_adddup2(&actions, in[0], STDIN_FILENO) == 0 &&
-                    posix_spawn_file_actions_adddup2(&actions, out[1], STDOUT_FILENO) == 0 &&
-                    posix_spawn(&child, arguments[0], &actions, nullptr,
-                                const_cast<char**>(arguments), environ) == 0;
+  const bool runs =
+      arguments[0] && pipe2(out, O_CLOEXEC) == 0 &&
+      size_t(pwrite(in, findings.data(), findings.size_bytes(), 0)) == findings.size_bytes() &&
+      posix_spawn_file_actions_adddup2(&actions, in, STDIN_FILENO) == 0 &&
+      posix_spawn_file_actions_adddup2(&actions, out[1], STDOUT_FILENO) == 0 &&
+      posix_spawn(&child, arguments[0], &actions, nullptr, const_cast<char**>(arguments),
+                  environ) == 0;
   posix_spawn_file_actions_destroy(&actions);
-  for (const int end : {in[0], in[1], out[1]})
+  for (const int end : {in, out[1]})
     close(end);
   std::string message;
   char piece[1024];
@@ -80,7 +80,12 @@ inline std::string report(const Fault& fault, const char* kernel, const char* re
   close(out[0]);
   if (runs)
     TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  return message.empty() ? kernel + std::string(": ") + fault.detail : message;
+  // The program may reap children itself, so a last line break stands for the command's status.
+  if (!message.ends_with('\n'))
+    return kernel + std::string(": ") + findings[0].first.detail;
+  Counts::get().untold--;
+  message.pop_back();
+  return message;
 }
 
 } // namespace emulator

@@ -47,7 +47,7 @@ impl Cache {
         let mut problem = "there is no home folder".to_owned();
         for place in places.into_iter().flatten() {
             let cache = Self {
-                root: place.join("build-1"),
+                root: place.join(cache::BUILDS),
             };
             match cache.work_dir() {
                 Ok(_) => return Ok(cache),
@@ -104,6 +104,15 @@ impl Cache {
             files::replace(&dir.join(name), bytes.as_ref())?;
         }
         Ok(dir)
+    }
+
+    /// Keeps a copy of a source, for checked mode to quote. Returns its digest.
+    pub fn keep_source(&self, text: &[u8]) -> Result<String> {
+        let digest = files::digest_bytes(text);
+        let path = cache::source_copy(&self.root, &digest);
+        files::replace(&path, text)?;
+        mark_used(&path.with_file_name(""));
+        Ok(digest)
     }
 
     /// The folder for `key` on a shelf, marked as just used.

@@ -5,6 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+use tch_xpu_abi::gpu::asks_for_large_registers;
+use tch_xpu_executor::tables::LARGE_REGISTERS;
+
 use super::command_line::{CommandLine, Linked, escaped};
 use super::{MODE, Settings, prefix};
 use crate::cache::Cache;
@@ -81,19 +84,24 @@ pub fn compile(
     if line.only_compiles {
         return Ok(ExitStatus::default());
     }
+    // The objects have their kernels already, so all that the link adds is the register mode.
+    let is_large = asks_for_large_registers(&line.for_gpus.join(" "));
+    let mode = work.path().join("registers.cpp");
+    fs::write(&mode, if is_large { LARGE_REGISTERS } else { "" }).on("write", &mode)?;
     if line.links_device_code {
-        // The objects have their kernels already.
         let lacks = || Error::Invalid("-fsycl-link needs -o".into());
         let output = line.output.ok_or_else(lacks)?.into();
         return run(&[
-            "-xc++".into(),
+            "-fPIC".into(),
             "-c".into(),
-            "/dev/null".into(),
+            mode.into(),
             "-o".into(),
             output,
         ]);
     }
-    run(&link_arguments(line, &objects, &compiler.root.join("lib")))
+    let mut arguments = link_arguments(line, &objects, &compiler.root.join("lib"));
+    arguments.extend(is_large.then(|| mode.into()));
+    run(&arguments)
 }
 
 fn link_arguments(line: CommandLine, objects: &[PathBuf], lib: &Path) -> Vec<OsString> {

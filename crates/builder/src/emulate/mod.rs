@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
-use tch_xpu_abi::fault::RawOptions;
+use tch_xpu_abi::fault::{Options, RawChoice, RawOptions};
 use tch_xpu_abi::gpu::{Feature, Limits};
 
 pub use compiler::compile;
@@ -31,24 +31,28 @@ static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/emulator");
 /// The file in the prefix that changes when objects have to be built again.
 const MODE: &str = "mode";
 const GPUS: &str = "TCH_XPU_EMULATE_GPUS";
+/// The options of checked mode: as numbers for the adapter, and as a list.
 const CHECKS: &str = "TCH_XPU_EMULATE_CHECKS";
+const OPTIONS: &str = "TCH_XPU_EMULATE_OPTIONS";
 
 /// What to emulate.
 pub struct Settings {
     /// At least one.
     pub gpus: Vec<&'static Limits>,
     /// The options of checked mode, if it is on.
-    pub checks: Option<RawOptions>,
+    pub checks: Option<Options>,
 }
 
 impl Settings {
-    /// Those that this process runs under, as far as a compiler needs them.
+    /// Those that this process runs under, with the first GPU alone.
     pub fn inherited() -> Option<Self> {
         let env = Env::current();
         let first = Limits::of(env.text(GPUS)?.split(' ').next()?)?;
+        let options = env.text(OPTIONS);
+        let options = options.as_deref();
         Some(Self {
             gpus: vec![first],
-            checks: env.get(CHECKS).map(|_| RawOptions::default()),
+            checks: options.and_then(|list| Options::default().with_list(list).ok()),
         })
     }
 
@@ -66,12 +70,22 @@ impl Settings {
         let adapters = adapters
             .map(|path| format!("\"{}\"", path.display()))
             .join(",");
-        let checks = self
-            .checks
-            .map(|it| format!("{} {}", it.allowed, it.poison));
+        let checks = self.checks.map(|it| {
+            let (
+                RawOptions { allowed, poison },
+                RawChoice {
+                    seed,
+                    sample,
+                    tolerated,
+                },
+            ) = it.raw("");
+            format!("{allowed} {poison} {seed} {sample} {tolerated}")
+        });
+        let options = self.checks.map(|it| it.to_string());
         let mut all = vec![
             (GPUS, self.gpus.iter().map(describe).join("\n").into()),
             (CHECKS, checks.unwrap_or_default().into()),
+            (OPTIONS, options.unwrap_or_default().into()),
             ("UR_ADAPTERS_FORCE_LOAD", adapters.into()),
             ("TCH_XPU_EMULATOR", adapter.into()),
             (
@@ -126,13 +140,12 @@ fn describe(gpu: &&Limits) -> String {
         gpu.cores,
         gpu.engines,
         gpu.threads,
-        gpu.lanes,
-        gpu.slm_kib,
         gpu.memory_gib,
         has(Feature::Fp64),
         has(Feature::Block2d),
     ];
-    format!("{} {} {}", gpu.target, numbers.iter().join(" "), gpu.name)
+    let numbers = numbers.into_iter().chain(Limits::for_checks(id)).join(" ");
+    format!("{} {numbers} {}", gpu.target, gpu.name)
 }
 
 /// Builds the library that gives `xpu` to the PyTorch in this folder, and returns its path.

@@ -1,9 +1,11 @@
 //! How sources become the objects of the cpu and checked images. [`tch_xpu_executor`] explains the
 //! passes.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use tch_xpu_abi::gpu::asks_for_large_registers;
 use tch_xpu_abi::library::ImageKind;
 use tch_xpu_executor::symbols::Symbols;
 use tch_xpu_executor::tables::Tables;
@@ -16,6 +18,7 @@ use crate::env::Host;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::jobs::{both, parallel};
+use crate::kernels::Grf;
 
 const GPU_ONLY: &str = "build for GPU targets alone, with `.cpu(false)`";
 
@@ -113,6 +116,12 @@ fn library_objects(
     tables.prints = symbols.prints();
     tables.emulated_source = is_emulated.then(|| build.sources[0].display().to_string());
     tables.wrap(of_host.needed(), kind == ImageKind::Checked);
+    if kind == ImageKind::Checked {
+        tables.targets = build.targets.for_checks();
+        tables.has_large_registers =
+            build.grf == Some(Grf::Large) || asks_for_large_registers(&build.flags.gpu.join(" "));
+        tables.sources = keep_sources(build)?;
+    }
 
     let renames = symbols.renames(|name| is_emulated && is_of_another_source(name));
     let renames = build.file("renames.txt", renames.as_bytes())?;
@@ -132,6 +141,24 @@ fn library_objects(
         kernels: names.concat(),
     };
     Ok((objects, symbols.uses_registers()))
+}
+
+/// For the reports of checked mode, which quote the author's lines. Gives each file's name and digest.
+fn keep_sources(build: &Build) -> Result<BTreeSet<(String, String)>> {
+    let (cache, read) = (&build.runner.cache, build.runner.log().read.clone());
+    let supplied = [&build.compiler.root, &cache.root, Path::new("/usr/include")];
+    let own = read
+        .iter()
+        .filter(|path| !supplied.iter().any(|dir| path.starts_with(dir)));
+    let sources = build
+        .sources
+        .iter()
+        .map(|path| build.runner.env.cwd.join(path));
+    let read = |path: PathBuf| Some((files::name(&path).to_string(), std::fs::read(path).ok()?));
+    let texts = sources.chain(own.cloned()).filter_map(read);
+    texts
+        .map(|(name, text)| Ok((name, cache.keep_source(&text)?)))
+        .collect()
 }
 
 /// Whether a function that kernel code lacks is `SYCL_EXTERNAL`, and not the C library's or the

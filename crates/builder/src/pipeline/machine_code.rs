@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use memchr::memmem;
-use tch_xpu_abi::gpu::Feature;
+use tch_xpu_abi::gpu::{Feature, Gmdid};
 
 use super::Build;
 use crate::cache::{Artifact, Step};
@@ -29,8 +29,11 @@ pub(super) fn generate(
         Ok(mut outputs) => {
             for gpu in gpus.iter().filter(|gpu| !lacked(gpu).is_empty()) {
                 let (cause, fix) = missing_features(gpu, &lacked(gpu));
-                let warning = format!("{cause}, so they cannot run there; {fix}");
-                build.runner.warn(warning);
+                let cause = format!("{cause}, so they cannot run there");
+                if !(lacked(gpu).iter()).all(|it| may_choose(*it, &used, &build.targets.gmdids)) {
+                    return Err(build.runner.fail(Error::toolchain(cause, fix)));
+                }
+                build.runner.warn(format!("{cause}; {fix}"));
             }
             return Ok(outputs.remove(0));
         }
@@ -52,6 +55,14 @@ pub(super) fn generate(
         fix,
         output,
     }))
+}
+
+/// Whether the dispatchers may launch the kernels with this feature on just the GPUs that have it.
+/// For `dpas` that takes kernels of the other width too.
+fn may_choose(feature: Feature, used: &[Feature], gpus: &[Gmdid]) -> bool {
+    let widths = [Feature::Dpas8, Feature::Dpas16];
+    gpus.iter().any(|gpu| gpu.has(feature))
+        && (!widths.contains(&feature) || widths.iter().all(|it| used.contains(it)))
 }
 
 /// What the step printed, if it is ocloc that failed and not one of the tools before it.
@@ -131,19 +142,18 @@ fn features_used(objects: &[Artifact]) -> Result<Vec<Feature>> {
 /// What an intrinsic needs, given its mangled name from after `__esimd_`.
 fn feature_of(mangled: &str) -> Option<Feature> {
     let (name, arguments) = mangled.split_once('I')?;
-    // Among the `int` arguments of a dpas is the size of its right operand: 8 words for a column.
-    let width = |position| {
-        let ints = arguments.split("Li").skip(1);
-        let mut ints = ints.filter_map(|rest| rest.split_once('E')?.0.parse::<u32>().ok());
-        match ints.nth(position)? / 8 {
-            8 => Some(Feature::Dpas8),
-            16 => Some(Feature::Dpas16),
-            _ => None,
-        }
+    let ints = arguments.split("Li").skip(1);
+    let ints = Vec::from_iter(ints.filter_map(|rest| rest.split_once('E')?.0.parse::<u32>().ok()));
+    // Among the `int` arguments of a dpas are its rows, and then the size of its result.
+    let width = |rows: u32, size: usize| match ints.get(size)?.checked_div(rows)? {
+        8 => Some(Feature::Dpas8),
+        16 => Some(Feature::Dpas16),
+        _ => None,
     };
     match name {
-        "dpas2" => width(3),
-        "dpas_nosrc0" => width(2),
+        "dpas2" => width(*ints.get(1)?, 2),
+        "dpas_nosrc0" => width(ints.first()? >> 24, 1),
+        "dpasw" | "dpasw_nosrc0" => Some(Feature::Dpasw),
         _ if !name.starts_with("lsc_") => None,
         _ if name.contains("2d") => Some(Feature::Block2d),
         _ => Some(Feature::Lsc),

@@ -26,6 +26,7 @@ mod twins;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use tch_xpu_abi::gpu::Limits;
 use tch_xpu_abi::library::{Image, ImageKind, LibraryFile};
 use tch_xpu_abi::manifest::Manifest;
 use tch_xpu_abi::symbol::short_name;
@@ -101,7 +102,7 @@ pub(crate) fn build(kernels: &Kernels, env: Env, path: &Path, usage: Use) -> Res
     let others = builds[1..].iter().map(|other| product(other, &[]));
     let library = product(build, &others.collect::<Result<Vec<_>>>()?)?;
 
-    warn_of_spills(build, &library)?;
+    review_machine_code(build, &library)?;
     let mut targets = build.targets.of_gpu_image();
     if kernels.syclbin.is_none() {
         let file = LibraryFile::parse(&library)?;
@@ -201,8 +202,22 @@ fn runtimes(builds: &[Build]) -> Result<Vec<RuntimeFile>> {
 }
 
 /// Reading the library back also makes sure that a loader will understand it.
-fn warn_of_spills(build: &Build, library: &[u8]) -> Result<()> {
+fn review_machine_code(build: &Build, library: &[u8]) -> Result<()> {
     let report = Report::of_bytes(library, None)?;
+    for kernel in report.kernels() {
+        let id = kernel.gmdid.as_ref().and_then(|id| id.parse().ok());
+        let most = id.map_or(u64::MAX, |id| u64::from(Limits::like(id).slm_kib) << 10);
+        if kernel.slm_bytes > most {
+            let (name, target, bytes) =
+                (short_name(&kernel.name), &kernel.target, kernel.slm_bytes);
+            return Err(Error::toolchain(
+                format!(
+                    "the kernel {name} has {bytes} bytes of SLM, and {target} gives a work-group at most {most}"
+                ),
+                "use less, or leave that target out",
+            ));
+        }
+    }
     let spills = |kernel: &&Kernel| kernel.spill_bytes > 0 && !kernel.stack_calls;
     for kernel in report.kernels().filter(spills) {
         let more = if kernel.registers < 256 {

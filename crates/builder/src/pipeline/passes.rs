@@ -30,7 +30,9 @@ impl Source<'_> {
         let build = self.build;
         let include = build.compiler.root.join("include");
         let step = build
-            .compile_with(file, self.kind, |step| step.path("-I", overlay))?
+            .compile_with(file, self.kind, |step| {
+                step.path("-I", overlay).arg(flags::LARGE_RANGES)
+            })?
             .args(flags::FRONT_END)
             .movable(overlay, "dpcpp")
             .movable(&include, "dpcpp")
@@ -80,10 +82,10 @@ impl Source<'_> {
             ))
     }
 
-    fn kernel_code(&self, more: &[&str]) -> Result<Step> {
+    fn kernel_code(&self, more: impl Fn(Step) -> Step) -> Result<Step> {
         let mut step = self.pass(self.overlays.1, &[], |step| {
             let step = step.args(flags::kernel_pass());
-            step.args(&self.build.flags.kernel_pass).args(more)
+            more(step.args(&self.build.flags.kernel_pass))
         })?;
         for (file, copy) in assembly::copies(self.build, &self.build.sources[self.index])? {
             step = step.args(["-Xclang", "-remap-file", "-Xclang"]);
@@ -94,15 +96,19 @@ impl Source<'_> {
 
     pub fn checked_kernel_pass(&self) -> Result<Artifact> {
         let debug = self.build.kernels.debug.then_some(flags::DEBUG);
-        let more = flags::checked_kernel_pass().chain(debug.into_iter().flatten());
-        let step = self.kernel_code(&Vec::from_iter(more))?;
+        let unchecked = self.build.headers.join(flags::UNCHECKED);
+        let step = self.kernel_code(|step| {
+            let step = step.args(flags::checked_kernel_pass()).arg("-Xclang");
+            let step = step.path("-fsanitize-ignorelist=", &unchecked);
+            step.args(debug.into_iter().flatten())
+        })?;
         self.build.run(step.output("-o", "kernels.o"))
     }
 
     /// Returns the kernels' object, and the integration header that lists their captures.
     pub fn kernel_pass(&self) -> Result<[Artifact; 2]> {
         let step = self
-            .kernel_code(&[])?
+            .kernel_code(|step| step)?
             .output("-o", "kernels.o")
             .arg("-Xclang")
             .output("-fsycl-int-header=", "kernels.h");
@@ -145,8 +151,11 @@ impl Source<'_> {
 
     fn dispatcher_code(&self, listing: &str) -> Result<Step> {
         let step = self.pass(self.overlays.0, &[], |step| {
-            // Debug information gives the build each dispatcher's C types.
-            let step = step.args((!self.build.kernels.emulated).then_some("-g"));
+            // Debug information gives the build each dispatcher's C types, and a fault its line.
+            let step = step.args(match (self.build.kernels.emulated, self.kind) {
+                (false, _) => Some("-g"),
+                (true, kind) => (kind == ImageKind::Checked).then_some("-gline-tables-only"),
+            });
             let step = step.args(flags::dispatcher_pass());
             step.args(&self.build.flags.dispatcher_pass)
         })?;

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use tch_xpu_abi::fault::{Fault, RawFault};
+use itertools::Itertools;
+use tch_xpu_abi::fault::{Launch, RawFinding};
 use tch_xpu_abi::symbol::{kernel_name, short_name};
 use tch_xpu_build::emulate::{self, Settings};
 
@@ -26,12 +27,8 @@ pub enum Args {
     },
     /// Print the path of the library that gives `xpu` to the PyTorch in this folder
     Torch { folder: PathBuf },
-    /// Record the fault whose bytes are the input, and print its message
-    Report {
-        kernel: String,
-        region: String,
-        image: OsString,
-    },
+    /// Record the findings whose bytes are the input, and print those that are not allowed
+    Report { kernel: String, image: OsString },
 }
 
 pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<ExitCode> {
@@ -48,31 +45,32 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<ExitCode> {
             let path = emulate::torch_library(&folder, super::progress)?;
             out.write_all(path.as_os_str().as_bytes())?;
         }
-        Args::Report {
-            kernel,
-            region,
-            image,
-        } => {
+        Args::Report { kernel, image } => {
             let mut bytes = Vec::new();
             io::stdin().read_to_end(&mut bytes)?;
-            let raw = RawFault::from_bytes(&bytes).context("the input is no fault")?;
+            let raw = RawFinding::from_bytes(&bytes);
+            let first = raw.first().context("the input is no finding")?;
             let kernel = short_name(&kernel_name(&kernel));
-            // A program may have deleted its file, and the fault then has no lines.
-            let image = std::fs::read(image).unwrap_or_default();
-            let finding = match Fault::from_raw(
-                &RawFault {
-                    tensor: raw.tensor.min(0),
-                    ..raw
-                },
-                &kernel,
-                &[&region],
-                &image,
-            ) {
-                Some(fault) => Finding::of(fault),
-                None => Finding::of_failure(kernel, raw.detail()),
+            let launch = Launch {
+                kernel: &kernel,
+                tensors: &[],
+                // A program may have deleted its file, and the faults then have no lines.
+                image: &std::fs::read(image).unwrap_or_default(),
+                options: settings.checks.unwrap_or_default(),
             };
-            out.write_all(finding.message.as_bytes())?;
-            Entry::Finding(Box::new(finding)).record()?;
+            let findings = match launch.faults(&raw) {
+                _ if first.first.kind == 0 => vec![Finding::of_failure(&kernel, first.detail())],
+                Ok(fault) => fault
+                    .iter()
+                    .flat_map(|it| it.all())
+                    .map(Finding::of)
+                    .collect(),
+                Err(why) => vec![Finding::of_failure(&kernel, why)],
+            };
+            let text = findings.iter().map(|it| &it.message).join("\n");
+            (findings.into_iter()).try_for_each(|it| Entry::Finding(Box::new(it)).record())?;
+            // The line break says that all is recorded.
+            writeln!(out, "{text}")?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, anyhow};
 use itertools::Itertools;
-use tch_xpu_abi::fault::RawOptions;
+use tch_xpu_abi::fault::Options;
 use tch_xpu_abi::gpu::{LIMITS, Limits};
 use tch_xpu_build::emulate::Settings;
 
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "this already runs under tch-xpu emulate"
     );
     let options = env::var_os("TCH_XPU_CHECK_OPTIONS").unwrap_or_default();
-    let options = RawOptions::default().with_list(&options.to_string_lossy());
+    let options = Options::default().with_list(&options.to_string_lossy());
     let settings = Settings {
         checks: args
             .check

@@ -9,14 +9,15 @@ use std::{env, fmt};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use tch_xpu_abi::fault::Fault;
+use tch_xpu_abi::fault::{Fault, SourceLine};
 use tch_xpu_build::emulate::Settings;
 
 /// The variable that names the folder.
 pub const FOLDER: &str = "TCH_XPU_EMULATE_REPORT";
 /// A line of JSON for each [`Entry`].
 const ENTRIES: &str = "entries";
-/// Two counters of 64 bits, which `adapter/report.hpp` maps: launches, and findings.
+/// Three counters of 64 bits, which `adapter/report.hpp` maps: launches, findings that were not
+/// recorded, and sampled launches.
 const COUNTS: &str = "counts";
 const MOST_PRINTED: usize = 20;
 
@@ -25,7 +26,7 @@ pub struct Folder(tempfile::TempDir);
 impl Folder {
     pub fn new() -> io::Result<Self> {
         let folder = tempfile::TempDir::with_prefix("tch-xpu-")?;
-        fs::write(folder.path().join(COUNTS), [0; 16])?;
+        fs::write(folder.path().join(COUNTS), [0; 24])?;
         fs::write(folder.path().join(ENTRIES), "")?;
         Ok(Self(folder))
     }
@@ -69,34 +70,36 @@ pub struct Finding {
     item: Vec<u64>,
     group: Vec<u64>,
     lines: Vec<Line>,
+    other_lines: Vec<Line>,
     count: u64,
     pub message: String,
 }
 
 impl Finding {
-    pub fn of(fault: Fault) -> Self {
-        let lines = fault.lines.iter().map(|it| Line {
+    pub fn of(fault: &Fault) -> Self {
+        let line = |it: &SourceLine| Line {
             file: it.file.clone(),
             line: it.line,
-        });
+        };
         Self {
-            message: fault.to_string(),
-            lines: lines.collect(),
-            kernel: fault.kernel,
+            message: fault.text(),
+            lines: fault.lines.iter().map(line).collect(),
+            other_lines: fault.other_lines.iter().map(line).collect(),
+            kernel: fault.kernel.clone(),
             kind: fault.kind.to_string(),
-            detail: fault.detail,
-            allocation: fault.argument,
+            detail: fault.detail.clone(),
+            allocation: fault.argument.clone(),
             offset: Some(fault.offset),
-            item: fault.item,
-            group: fault.group,
+            item: fault.item.clone(),
+            group: fault.group.clone(),
             count: 1,
         }
     }
 
-    pub fn of_failure(kernel: String, detail: String) -> Self {
+    pub fn of_failure(kernel: &str, detail: String) -> Self {
         Self {
             message: format!("kernel `{kernel}` failed on the CPU executor: {detail}"),
-            kernel,
+            kernel: kernel.into(),
             kind: "failure".into(),
             detail,
             count: 1,
@@ -118,6 +121,9 @@ pub struct Report {
     command_status: u8,
     pub status: u8,
     launches: u64,
+    /// Those of which only a sample ran.
+    sampled: u64,
+    seed: Option<u64>,
     /// The first of each kind, kernel and line.
     faults: Vec<Finding>,
     not_built: BTreeSet<String>,
@@ -147,9 +153,9 @@ impl Report {
                 },
             }
         }
-        if count(1) > faults.iter().map(|it| it.count).sum() {
+        if count(1) > 0 {
             let lost = "its process ended, or could not start tch-xpu, before it told more";
-            faults.push(Finding::of_failure("unknown".into(), lost.into()));
+            faults.push(Finding::of_failure("unknown", lost.into()));
         }
         let command_status = super::code(status);
         Ok(Self {
@@ -159,6 +165,8 @@ impl Report {
             command_status,
             status: command_status.max(u8::from(!faults.is_empty())),
             launches: count(0),
+            sampled: count(2),
+            seed: settings.checks.map(|it| it.seed).filter(|seed| *seed != 0),
             faults,
             not_built,
         })
@@ -173,8 +181,15 @@ impl fmt::Display for Report {
         for fault in self.faults.iter().take(MOST_PRINTED) {
             writeln!(f, "tch-xpu: {}", fault.message)?;
             if fault.count > 1 {
-                writeln!(f, "  {} times in all", fault.count)?;
+                writeln!(f, "  in {} launches", fault.count)?;
             }
+        }
+        if self.sampled > 0 {
+            writeln!(
+                f,
+                "tch-xpu: {} launch(es) ran only a sample of their groups, so their outputs are not valid",
+                self.sampled
+            )?;
         }
         let mode = if self.checked { "checked" } else { "unchecked" };
         let (launches, faults) = (self.launches, self.faults.len());

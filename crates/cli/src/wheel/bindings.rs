@@ -15,13 +15,14 @@ use super::shapes::Form;
 pub const FILE: &str = "_kernels.py";
 
 /// What the package offers beside its functions.
-const EXPORTS: [&str; 8] = [
+const EXPORTS: [&str; 9] = [
     "ArgumentError",
     "DeviceError",
     "Error",
     "Fault",
     "KernelError",
     "LoadError",
+    "Sampled",
     "SignatureError",
     "library",
 ];
@@ -31,8 +32,8 @@ pub struct Bindings<'a> {
     pub module: &'a str,
     /// How the code imports `tch_xpu._runtime`, or its copy.
     pub runtime: &'a str,
-    /// Whether the kernels always run in checked mode.
-    pub check: bool,
+    /// The options of checked mode, if the kernels always run in it.
+    pub check: Option<&'a str>,
     pub signatures: Vec<Signature>,
 }
 
@@ -137,7 +138,9 @@ impl Bindings<'_> {
         let (errors, file, check) = (
             EXPORTS[..EXPORTS.len() - 1].join(", "),
             literal(file),
-            truth(*check),
+            check
+                .filter(|it| !it.is_empty())
+                .map_or(truth(check.is_some()).into(), literal),
         );
         let mut code = format!(
             r#""""The kernels as functions and as operators. `tch-xpu` wrote this file."""

@@ -25,6 +25,8 @@ pub struct Args {
     source: Vec<PathBuf>,
     #[arg(long)]
     signature: Vec<String>,
+    #[arg(long, default_value = "")]
+    check_options: String,
     #[command(flatten)]
     options: Options,
 }
@@ -58,7 +60,7 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     let bindings = Bindings {
         module,
         runtime: "tch_xpu._runtime",
-        check: args.options.check,
+        check: args.options.check.then_some(&args.check_options),
         signatures: bindings::signatures(&library.images[0], &declared, |_, why| anyhow!(why))?,
     };
     Ok(writeln!(out, "{}", store(&bindings, &library)?.display())?)

@@ -6,7 +6,7 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
 
 /// What the generated module uses, and what torch's schemas and namespaces keep for themselves.
 const TAKEN: &str = "ArgumentError DeviceError Ellipsis Error Fault KernelError LoadError NoneType \
-    SignatureError annotations bool float int library name str torch tuple";
+    Sampled SignatureError annotations bool float int library name str torch tuple";
 
 /// `torch.compile` passes an operator's arguments by name, to functions with these parameters.
 const TAKEN_IN_SCHEMAS: &str = "ctx dispatch_key mode self";

@@ -272,7 +272,7 @@ impl Project {
         Ok(Bindings {
             module: &self.module,
             runtime: "._tch_xpu",
-            check: false,
+            check: None,
             signatures: bindings::signatures(&library.images[0], &declared, locate)?,
         })
     }

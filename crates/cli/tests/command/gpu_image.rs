@@ -99,10 +99,11 @@ fn a_failure_of_ocloc_names_the_target_and_what_it_lacks() {
 }
 
 #[test]
-fn what_ocloc_accepts_and_the_gpu_lacks_is_a_warning() {
+fn what_ocloc_accepts_and_the_gpu_lacks_is_an_error() {
     let Some(_) = ocloc() else { return };
     let dir = folder();
-    let log = exits(0, &mut build_narrow(dir.path(), "-t dg2,bmg")).err;
-    assert_has(&log, &["warning: kernels use 8-wide dpas, which bmg lacks"]);
-    assert_eq!(log.matches("warning").count(), 1, "{log}");
+    for targets in ["-t bmg", "-t dg2,bmg"] {
+        let log = exits(1, &mut build_narrow(dir.path(), targets)).err;
+        assert_has(&log, &["error: kernels use 8-wide dpas, which bmg lacks"]);
+    }
 }

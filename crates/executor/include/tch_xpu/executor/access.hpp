@@ -31,7 +31,7 @@ TCH_XPU_INLINE void store(void* address, const void* from, size_t bytes, size_t 
 template <class T, int N>
 TCH_XPU_INLINE Vector<T, N> load_block(const void* address, size_t alignment) {
   if constexpr (checked) {
-    T copy[N];
+    [[clang::uninitialized]] T copy[N];
     checked_load(copy, address, sizeof copy, alignment);
     return read_lanes<T, N>(copy);
   } else {
@@ -46,22 +46,42 @@ template <class V> TCH_XPU_INLINE void store_block(void* address, const V& v, si
     write_lanes(address, v);
 }
 
+/// What a GPU leaves in lanes that it does not load. All ones are a NaN in every format.
+template <class V> TCH_XPU_INLINE V unspecified() {
+  V value;
+  __builtin_memset(&value, checked ? 0xff : 0, sizeof value);
+  return value;
+}
+
+/// A group runs on one thread, and groups meet only in atomics, which order all memory here.
+TCH_XPU_INLINE void fence([[maybe_unused]] Fence memories) {
+  if constexpr (checked)
+    checked_fence(memories);
+  __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+TCH_XPU_INLINE void use([[maybe_unused]] Feature feature) {
+  if constexpr (checked)
+    checked_feature(feature);
+}
+
 template <class T> TCH_XPU_INLINE T atomic_read(const void* address) {
   Unsigned<sizeof(T)> value;
   poll();
   if constexpr (checked)
-    checked_atomic_load(&value, address, sizeof value, false);
+    checked_atomic_load(&value, address, sizeof value, Atomic::reads);
   else
     value = __atomic_load_n(static_cast<const decltype(value)*>(address), __ATOMIC_SEQ_CST);
   return bits<T>(value);
 }
 
 /// Replaces the `T` at `address` with `update` of it, at one stroke, and returns the old one.
-template <class T, class F> TCH_XPU_INLINE T atomic_update(void* address, F update) {
+template <class T, class F>
+TCH_XPU_INLINE T atomic_update(void* address, F update, [[maybe_unused]] bool replaces = false) {
   using Raw = Unsigned<sizeof(T)>;
   Raw old, next;
   if constexpr (checked) {
-    checked_atomic_load(&old, address, sizeof old, true);
+    checked_atomic_load(&old, address, sizeof old, replaces ? Atomic::replaces : Atomic::updates);
     next = bits<Raw>(static_cast<T>(update(bits<T>(old))));
     checked_atomic_store(address, &next, sizeof next);
   } else {
@@ -84,6 +104,8 @@ TCH_XPU_INLINE uint32_t allocate_slm(size_t bytes, size_t alignment) {
   if (start + bytes > max_slm_bytes)
     fail("the work-group asks for more than 128 KiB of shared local memory");
   w.item.slm_top = static_cast<uint32_t>(start + bytes);
+  if constexpr (checked)
+    checked_slm();
   return static_cast<uint32_t>(start);
 }
 

@@ -46,6 +46,12 @@ TCH_XPU_INLINE Corner corner_of(uint64_t base, uint32_t width, uint32_t height, 
   return {{reinterpret_cast<char*>(base), width + 1, height + 1, pitch + 1}, x, y};
 }
 
+/// It moves nothing here, but its surface must keep the rules.
+TCH_XPU_INLINE void prefetch_2d([[maybe_unused]] const Corner& at, [[maybe_unused]] int bytes) {
+  if constexpr (checked)
+    checked_surface(at.surface, at.x, bytes);
+}
+
 /// The part of `count` elements from `first` on that lies in [0, limit), as indices from `first`.
 struct Overlap {
   int64_t begin, end;

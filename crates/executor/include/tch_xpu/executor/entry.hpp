@@ -53,6 +53,9 @@ public:
 
 template <int Dims> TCH_XPU_INLINE void begin_item(Worker& w) {
   uint32_t rest = w.next_item++;
+  if constexpr (checked)
+    if (w.is_shuffled)
+      rest = shuffled_item(rest);
   w.item = {rest, {0, 0, 0}, w.slm_reserved, 0, 0};
   if (w.has_item_variables)
     reset_item_variables();

@@ -6,6 +6,15 @@
 
 #include <functional>
 
+// Its header would tell the build that kernels use it.
+namespace sycl {
+inline namespace _V1 {
+namespace ext::intel::experimental {
+struct grf_size_key;
+}
+} // namespace _V1
+} // namespace sycl
+
 // Each image has a runtime of its own, and so must not take these from another.
 #pragma GCC visibility push(hidden)
 namespace tch_xpu::executor {
@@ -94,6 +103,14 @@ template <class Name> inline uint32_t stated_sub_group_size = 0;
 template <class Name, uint32_t Size>
 inline const uint32_t state_sub_group_size = stated_sub_group_size<Name> = Size;
 
+/// The `grf_size` among these properties, or 0.
+template <class> inline constexpr uint32_t registers_in = 0;
+template <template <class...> class List, class... Parts>
+inline constexpr uint32_t registers_in<List<Parts...>> = (registers_in<Parts> + ... + 0);
+template <class Size>
+inline constexpr uint32_t registers_in<sycl::ext::oneapi::experimental::property_value<
+    sycl::ext::intel::experimental::grf_size_key, Size>> = Size::value;
+
 template <class Name> constexpr bool captures_are_modelled() {
   using Kind = sycl::detail::kernel_param_kind_t;
   for (unsigned i = 0; i < sycl::detail::KernelInfo<Name>::getNumParams(); i++) {
@@ -158,10 +175,11 @@ void enqueue(const std::function<void(std::function<void()>)>& later, const Func
   if constexpr (Properties::template has_property<SubGroupSize>()) {
     constexpr uint32_t size = Properties::template get_property<SubGroupSize>().value;
     static_cast<void>(&state_sub_group_size<Name, size>);
-    launch.grid.sub_group_size = size;
-  } else if (uint32_t size = required_sub_group_size(Id)) {
-    launch.grid.sub_group_size = size;
+    launch.required_lanes = size;
+  } else {
+    launch.required_lanes = required_sub_group_size(Id);
   }
+  launch.registers = registers_in<Properties>;
   bind_all<Name>(launch, false);
   bool runs_at_once;
   try {

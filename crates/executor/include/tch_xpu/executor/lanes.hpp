@@ -99,7 +99,7 @@ template <class V> TCH_XPU_INLINE Lane<V> lane(const V& v, [[maybe_unused]] int 
 
 /// The vector of `f(0)` to `f(N - 1)`.
 template <class T, int N, class F> TCH_XPU_INLINE Vector<T, N> generate(F f) {
-  T result[N];
+  [[clang::uninitialized]] T result[N];
   for (int i = 0; i < N; i++)
     result[i] = static_cast<T>(f(i));
   return read_lanes<T, N>(result);

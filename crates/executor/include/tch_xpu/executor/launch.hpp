@@ -66,6 +66,8 @@ struct Launch {
   int device = -1;
   size_t scratch_bytes = 0;
   std::vector<Value> constants{};
+  /// What the kernel's properties and attributes require, or 0.
+  uint32_t registers = 0, required_lanes = 0;
   /// Whether the dispatcher's caller can stop it.
   bool is_stoppable = false;
   /// The function for a whole work-group, if the kernel runs in lockstep, and its own SLM.

@@ -73,6 +73,8 @@ struct Worker {
   uint32_t slm_reserved, slm_scratch;
   /// Whether the image has `ESIMD_PRIVATE` variables.
   bool has_item_variables;
+  /// Whether checked mode chooses the order of a group's work-items.
+  bool is_shuffled;
   size_t group[3];
   /// The running group, and the end of the run of groups that this thread has claimed.
   size_t group_linear, group_end;
@@ -110,6 +112,15 @@ template <uint64_t Id> struct Entry {
 /// The work-items that take part in a barrier or a collective.
 enum class Team : uint8_t { group, sub_group };
 
+/// The memories in which a fence completes a work-item's accesses.
+enum Fence : uint8_t { no_fence, local_fence, global_fence, full_fence };
+
+/// What only some GPUs have, by its number in `feature.rs`.
+enum class Feature : uint8_t { block_2d = 1, dpas_8, dpas_16, dpasw = 5 };
+
+/// What an atomic does with the value that it finds.
+enum class Atomic : uint8_t { reads, replaces, updates };
+
 /// One work-item's operand of a collective.
 struct alignas(16) Slot {
   char bytes[16];
@@ -137,7 +148,7 @@ TCH_XPU_RUNTIME __attribute__((const)) uint32_t sub_group_size();
 TCH_XPU_RUNTIME void poll();
 
 /// Waits for the team. Returns true in the work-item that came last, before any other goes on.
-TCH_XPU_RUNTIME bool barrier(Team team);
+TCH_XPU_RUNTIME bool barrier(Team team, Fence fence = full_fence);
 TCH_XPU_RUNTIME void barrier_signal();
 TCH_XPU_RUNTIME void barrier_wait();
 TCH_XPU_RUNTIME void named_signal(uint32_t id, bool produces, bool consumes, uint32_t producers,
@@ -162,22 +173,32 @@ TCH_XPU_RUNTIME uint64_t clock_ticks();
 /// Sends the further kernels of this thread's dispatcher through its queue.
 TCH_XPU_RUNTIME void stop_direct_launches();
 
+// Two calls that the optimizer has made one would have one source line.
+#define TCH_XPU_HOOK TCH_XPU_RUNTIME __attribute__((nomerge))
+
 // Checked mode performs these accesses itself, so that it can leave out a faulty one.
-TCH_XPU_RUNTIME void checked_load(void* to, const void* address, size_t bytes, size_t alignment);
-TCH_XPU_RUNTIME void checked_store(void* address, const void* from, size_t bytes, size_t alignment);
+TCH_XPU_HOOK void checked_load(void* to, const void* address, size_t bytes, size_t alignment);
+TCH_XPU_HOOK void checked_store(void* address, const void* from, size_t bytes, size_t alignment);
 /// An atomic reads and writes the location through these. Checked mode has one thread, so nothing
 /// comes between them.
-TCH_XPU_RUNTIME void checked_atomic_load(void* to, const void* address, size_t bytes, bool writes);
-TCH_XPU_RUNTIME void checked_atomic_store(void* address, const void* from, size_t bytes);
+TCH_XPU_HOOK void checked_atomic_load(void* to, const void* address, size_t bytes, Atomic use);
+TCH_XPU_HOOK void checked_atomic_store(void* address, const void* from, size_t bytes);
 /// Checks the hardware's rules for a surface. Returns the byte that reads past its edge give.
-TCH_XPU_RUNTIME uint8_t checked_surface(const Surface& surface, int x, uint32_t element_bytes);
+TCH_XPU_HOOK uint8_t checked_surface(const Surface& surface, int x, uint32_t element_bytes);
 /// A fault: a region reaches to the byte `end` of a `simd` object of `size` bytes.
-TCH_XPU_RUNTIME void checked_region(size_t end, size_t size);
+TCH_XPU_HOOK void checked_region(size_t end, size_t size);
 /// A fault: a region has an offset or a stride that will be ignored.
-TCH_XPU_RUNTIME void checked_ignored_region();
+TCH_XPU_HOOK void checked_ignored_region();
 /// A fault: the kernel does `what`, whose result C++ leaves undefined.
-TCH_XPU_RUNTIME void checked_undefined(const char* what);
+TCH_XPU_HOOK void checked_undefined(const char* what);
 inline constexpr char float_outside[] = "a conversion of a float that its integer cannot hold";
+/// The kernel uses this.
+TCH_XPU_HOOK void checked_feature(Feature feature);
+/// The work-item has set aside more SLM.
+TCH_XPU_HOOK void checked_slm();
+TCH_XPU_RUNTIME void checked_fence(Fence fence);
+/// The work-item of a shuffled group that starts in this position.
+TCH_XPU_RUNTIME uint32_t shuffled_item(uint32_t position);
 /// Whether the launch is to call `checked_item`, which starts a work-item of a plain range.
 TCH_XPU_RUNTIME bool follows_items();
 TCH_XPU_RUNTIME void checked_item(size_t linear);

@@ -65,10 +65,11 @@ TCH_XPU_INLINE Vector<T, N> update_lanes(const Mask<N>& mask, const Addresses& a
       return T{};
     char* address = address_of(lane(at, i));
     const U a = bits<Register>(lane(as, i)), b = bits<Register>(lane(bs, i));
-    const Register old =
-        Op == AtomicOp::load
-            ? atomic_read<U>(address)
-            : atomic_update<U>(address, [&](U value) { return updated<Op>(value, a, b); });
+    const Register old = Op == AtomicOp::load
+                             ? atomic_read<U>(address)
+                             : atomic_update<U>(
+                                   address, [&](U value) { return updated<Op>(value, a, b); },
+                                   Op == AtomicOp::store);
     return bits<T>(old);
   });
 }

@@ -140,8 +140,10 @@ TCH_XPU_STATELESS void __esimd_lsc_store2d_stateless(Mask<1>, uint64_t base, int
   store_2d<T, N, Width, Height>(corner_of(base, width, height, pitch, x, y), v);
 }
 
-TCH_XPU_STATELESS void __esimd_lsc_prefetch2d_stateless(Mask<1>, uint64_t, int, int, int, int,
-                                                        int) {}
+TCH_XPU_STATELESS void __esimd_lsc_prefetch2d_stateless(Mask<1>, uint64_t base, int width,
+                                                        int height, int pitch, int x, int y) {
+  executor::prefetch_2d(corner_of(base, width, height, pitch, x, y), sizeof(T));
+}
 
 #undef TCH_XPU_STATELESS
 
@@ -160,7 +162,7 @@ TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor, plain)
 TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor_transpose, transposed)
 TCH_XPU_DESCRIBED_LOAD(__esimd_lsc_load2d_descriptor_transform, vnni)
 TCH_XPU_DESCRIBED(void, __esimd_lsc_store_descriptor, (store_2d<T, N, Width, Height>(at, v)))
-TCH_XPU_DESCRIBED(void, __esimd_lsc_prefetch_descriptor, void())
+TCH_XPU_DESCRIBED(void, __esimd_lsc_prefetch_descriptor, executor::prefetch_2d(at, sizeof(T)))
 #undef TCH_XPU_DESCRIBED_LOAD
 #undef TCH_XPU_DESCRIBED
 

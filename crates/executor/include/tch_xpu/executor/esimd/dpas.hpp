@@ -1,8 +1,8 @@
 // The systolic matrix product.
 #pragma once
 
+#include <tch_xpu/executor/access.hpp>
 #include <tch_xpu/executor/dpas_kernels.hpp>
-#include <tch_xpu/executor/lanes.hpp>
 
 #include <sycl/ext/intel/esimd/xmx/common.hpp>
 
@@ -23,6 +23,7 @@ template <class T> constexpr Format accumulator_format(Format operands) {
 
 template <Operand B, Operand A, int Rows, class T, class C, int N>
 TCH_XPU_INLINE Vector<T, N> dpas(const void* c, const void* b, const void* a) {
+  use(N / Rows == 8 ? Feature::dpas_8 : Feature::dpas_16);
   alignas(64) T result[N];
   if constexpr (B == Operand::fp16 || B == Operand::bf16 || B == Operand::tf32) {
     constexpr Format format = B == Operand::fp16   ? Format::f16
@@ -48,6 +49,7 @@ template <int Info, class T, int N, class A>
 TCH_XPU_INLINE Vector<T, N> paired_dpas(const void* c, const void* b, const A& half) {
   constexpr size_t bytes = lanes<A> * sizeof(Lane<A>);
   static_assert(bytes % 32 == 0, "the CPU executor cannot model a dpasw that splits a register");
+  use(Feature::dpasw);
   char a[2 * bytes];
   share_with_pair(a, &half, bytes);
   return packed_dpas<Info, T, N>(c, b, a);

@@ -3,6 +3,11 @@
 
 #include <sycl/ext/intel/esimd/detail/elem_type_traits.hpp>
 
+#include <algorithm>
+#include <sycl/ext/intel/esimd/xmx/common.hpp>
+
+// Checked mode poisons a kernel's variables, which for these would only take time.
+#pragma clang attribute push(__attribute__((uninitialized)), apply_to = variable(is_local))
 #include <tch_xpu/executor/esimd/atomic.hpp>
 #include <tch_xpu/executor/esimd/bits.hpp>
 #include <tch_xpu/executor/esimd/block2d.hpp>
@@ -12,5 +17,6 @@
 #include <tch_xpu/executor/esimd/memory.hpp>
 #include <tch_xpu/executor/esimd/regions.hpp>
 #include <tch_xpu/executor/esimd/sync.hpp>
+#pragma clang attribute pop
 
 using namespace tch_xpu::executor::intrinsics;

@@ -36,7 +36,7 @@ template <class T, int N, int Depth, size_t Bytes = sizeof(T), size_t Skip = 0> 
 
   template <class Addresses>
   static TCH_XPU_INLINE Data gather(const Mask<N>& mask, const Addresses& addresses,
-                                    const Data& otherwise) {
+                                    const Data& otherwise = unspecified<Data>()) {
     if constexpr (N == 1 && Bytes == sizeof(T)) {
       return mask[0] ? load_block<T, Depth>(address_of(addresses[0]), Bytes) : otherwise;
     } else {
@@ -92,7 +92,7 @@ template <class T, int N, __ESIMD_NS::rgba_channel_mask Channels> struct RgbaMes
     Vector<T, N> channels[count];
     for (int c = 0, next = 0; c < 4; c++)
       if (static_cast<int>(Channels) >> c & 1)
-        channels[next++] = Message<T, N, 1>::gather(mask, addresses + 4 * c, 0);
+        channels[next++] = Message<T, N, 1>::gather(mask, addresses + 4 * c);
     return generate<T, N * count>([&](int i) { return lane(channels[i / N], i % N); });
   }
 
@@ -156,7 +156,7 @@ template <class T, int N, int Log = 0, int = 0>
 TCH_XPU_INLINE Vector<T, N << Log> __esimd_svm_gather(const Vector<uint64_t, N>& at,
                                                       const Mask<N>& mask = 1) {
   using Padded = Unsigned<sizeof(T) << Log>;
-  const auto padded = Message<Padded, N, 1, sizeof(T)>::gather(mask, at, 0);
+  const auto padded = Message<Padded, N, 1, sizeof(T)>::gather(mask, at);
   return read_lanes<T, N << Log>(&padded);
 }
 
@@ -184,7 +184,7 @@ template <class T, int N, class Index, int Log, int16_t = 0>
 TCH_XPU_INLINE Vector<T, N> __esimd_gather_masked_scaled2(Index, uint32_t base,
                                                           const Vector<uint32_t, N>& offsets,
                                                           const Mask<N>& mask) {
-  return Message<T, N, 1, 1 << Log>::gather(mask, offsets + base, 0);
+  return Message<T, N, 1, 1 << Log>::gather(mask, offsets + base);
 }
 
 template <class T, int N, class Index, int Log, int16_t = 0>
@@ -215,7 +215,7 @@ TCH_XPU_INLINE void __esimd_scatter4_scaled(const Mask<N>& mask, Index, uint32_t
   TCH_XPU_INLINE
 #define TCH_XPU_LSC_LOAD(name, Address)                                                            \
   TCH_XPU_LSC auto name(const Mask<N>& mask, const Vector<Address, N>& at,                         \
-                        const typename M::Data& otherwise = 0) {                                   \
+                        const typename M::Data& otherwise = unspecified<typename M::Data>()) {     \
     return M::gather(mask, at * Scale + Offset, otherwise);                                        \
   }
 #define TCH_XPU_LSC_STORE(name, Address)                                                           \

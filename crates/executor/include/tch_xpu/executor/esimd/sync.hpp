@@ -15,7 +15,7 @@ TCH_XPU_INLINE void __esimd_slm_init(uint32_t bytes) {
 TCH_XPU_INLINE uint32_t __esimd_slm_alloc(uint32_t bytes) { return allocate_slm(bytes, 1); }
 TCH_XPU_INLINE void __esimd_slm_free(uint32_t offset) { worker().item.slm_top = offset; }
 
-TCH_XPU_INLINE void __esimd_barrier() { barrier(Team::group); }
+TCH_XPU_INLINE void __esimd_barrier() { barrier(Team::group, no_fence); }
 
 template <class Action> TCH_XPU_INLINE void __esimd_sbarrier(Action action) {
   action == Action::signal ? barrier_signal() : barrier_wait();
@@ -39,11 +39,14 @@ TCH_XPU_INLINE void __esimd_nbarrier(uint8_t signals, uint8_t id, uint8_t count)
   signals & 1 ? named_signal(id, true, true, count, count) : named_wait(id);
 }
 
-// A group runs on one thread, and groups meet only in atomics, which order all memory here.
-TCH_XPU_INLINE void __esimd_fence(uint8_t) { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+/// `fence_mask::local_barrier` makes it a fence for SLM alone, as in `barrier()`.
+TCH_XPU_INLINE void __esimd_fence(uint8_t mask) {
+  executor::fence(mask & 0x20 ? local_fence : global_fence);
+}
 
-template <auto, auto, auto, int N> TCH_XPU_INLINE void __esimd_lsc_fence(Mask<N>) {
-  __atomic_thread_fence(__ATOMIC_ACQ_REL);
+/// `memory_kind::local` is 3.
+template <auto Kind, auto, auto, int N> TCH_XPU_INLINE void __esimd_lsc_fence(Mask<N>) {
+  executor::fence(static_cast<int>(Kind) == 3 ? local_fence : global_fence);
 }
 
 /// Waits for a register's pending load; here none is ever pending.

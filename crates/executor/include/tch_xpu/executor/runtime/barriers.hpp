@@ -1,7 +1,7 @@
 // Plain, split and named barriers, and the exchanges that are built on them.
 #pragma once
 
-#include <tch_xpu/executor/runtime/checker.hpp>
+#include <tch_xpu/executor/runtime/check/session.hpp>
 
 namespace tch_xpu::executor {
 namespace {
@@ -60,15 +60,17 @@ void check_named(const Scheduler& s, uint32_t id) {
 
 } // namespace
 
-bool barrier(Team team) {
+bool barrier(Team team, [[maybe_unused]] Fence fence) {
   Scheduler& s = *Scheduler::current;
+  if constexpr (checked)
+    checker().order.fence(s.item.linear, fence);
   if (team == Team::group) {
     if constexpr (checked)
-      checker().local.order.signal_group(s.item.linear);
+      checker().order.signal_group(s.item.linear);
     s.used_barriers |= 1;
     const bool last = meet(s, s.barriers[0], s.grid.group_size);
     if constexpr (checked)
-      checker().local.order.pass_group(s.item.linear);
+      checker().order.pass_group(s.item.linear);
     return last;
   }
   const SubGroup own(s);
@@ -78,10 +80,8 @@ bool barrier(Team team) {
   shared.has_diverged |= std::exchange(shared.place, place) != place && shared.producers != 0;
   s.item.absent_lanes = 0;
   if constexpr (checked)
-    checker().local.order.release(s.item.linear, barrier_ids + own.id, phase);
+    checker().order.signal_sub_group(s.item.linear, phase);
   const bool last = meet(s, shared, own.size);
-  if constexpr (checked)
-    checker().local.order.acquire(s.item.linear, barrier_ids + own.id, phase);
   return last;
 }
 
@@ -92,16 +92,18 @@ void absent_lane(uint32_t lane, bool is_shuffle) {
                            : "lanes wait at a barrier that the others never reach, as lane %u of "
                              "their sub-group has returned or taken another branch",
                 lane);
-  if constexpr (checked)
+  if constexpr (checked) {
     if (is_shuffle)
-      return checker().reports.report(FaultKind::undefined, nullptr, "%s", text);
+      return checker().reports.report(FaultKind::undefined, {}, "%s", text);
+    checker().reports.report_and_end(FaultKind::barrier, {}, "%s", text);
+  }
   fail(text);
 }
 
 void barrier_signal() {
   Scheduler& s = *Scheduler::current;
   if constexpr (checked)
-    checker().local.order.signal_group(s.item.linear);
+    checker().order.signal_group(s.item.linear);
   signal(s, 0, true, true, s.grid.group_size, s.grid.group_size);
 }
 
@@ -109,7 +111,7 @@ void barrier_wait() {
   Scheduler& s = *Scheduler::current;
   wait(s, 0);
   if constexpr (checked)
-    checker().local.order.pass_group(s.item.linear);
+    checker().order.pass_group(s.item.linear);
 }
 
 void named_signal(uint32_t id, bool produces, bool consumes, uint32_t producers,
@@ -118,7 +120,7 @@ void named_signal(uint32_t id, bool produces, bool consumes, uint32_t producers,
   check_named(s, id);
   signal(s, id, produces, consumes, producers, consumers);
   if constexpr (checked)
-    checker().local.order.release(s.item.linear, id, s.running->signalled[id]);
+    checker().order.release(s.item.linear, id, s.running->signalled[id]);
 }
 
 void named_wait(uint32_t id) {
@@ -126,7 +128,7 @@ void named_wait(uint32_t id) {
   check_named(s, id);
   wait(s, id);
   if constexpr (checked)
-    checker().local.order.acquire(s.item.linear, id, s.running->signalled[id]);
+    checker().order.acquire(s.item.linear, id, s.running->signalled[id]);
 }
 
 // Phases alternate between two sets of slots: nobody gets two barriers ahead of a reader.

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <dlfcn.h>
+#include <span>
 #include <string>
 
 namespace tch_xpu::executor {
@@ -16,6 +17,8 @@ struct Region {
   /// The one device that may use it, or -1.
   int device;
   bool is_freed;
+  /// Stray writes so far from it harm nothing.
+  size_t gap;
   /// As in `malloc_device #3`.
   char name[40];
 };
@@ -23,14 +26,17 @@ struct Region {
 struct Emulator {
   bool is_checked;
   CheckOptions options;
+  Choice choice;
+  const Target* (*target)(int device);
   /// Gives the allocation that `address` is in, or near.
   bool (*find)(const void* address, Region* region);
   /// Counts a launch. Returns false if the device has no sub-groups of this size.
   bool (*note_launch)(int device, uint32_t sub_group_size);
-  /// Fails the command, for a fault in the image that is loaded at `image`, or else for its
-  /// `detail`. Returns the message.
-  std::string (*report)(const Fault& fault, const char* kernel, const char* region,
-                        const void* image);
+  /// Counts a launch of which only a sample ran.
+  void (*note_sample)();
+  /// Fails the command, for the findings in the image that is loaded at `image`, or else for the
+  /// `detail` of one. Returns the message, which is empty if all are allowed.
+  std::string (*report)(std::span<const Finding> findings, const char* kernel, const void* image);
 
   /// Null outside `emulate`.
   static const Emulator* get() {
@@ -43,9 +49,9 @@ struct Emulator {
   }
 
   std::string fail(const char* kernel, const std::string& reason) const {
-    Fault failure{};
-    reason.copy(failure.detail, sizeof failure.detail - 1);
-    return report(failure, kernel, "", nullptr);
+    Finding failure{};
+    reason.copy(failure.first.detail, sizeof failure.first.detail - 1);
+    return report({&failure, 1}, kernel, nullptr);
   }
 };
 

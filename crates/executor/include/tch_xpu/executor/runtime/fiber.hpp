@@ -58,6 +58,12 @@ public:
   size_t size;
 };
 
+/// What a function saves where its frame pointer points. A fiber's first has no caller.
+struct Frame {
+  const Frame* caller;
+  const char* return_address;
+};
+
 class Stack {
 public:
   /// Nearly 2 MiB, of which the build lets one function have half. An odd count of pages spreads
@@ -86,6 +92,18 @@ public:
 
   bool contains(const void* address) const {
     return static_cast<size_t>(static_cast<const char*>(address) - memory.start) < bytes;
+  }
+
+  /// The frame of the function that switched away from it.
+  const Frame* saved_frame() const { return static_cast<Frame* const*>(top)[5]; }
+
+  /// Whether a write of these bytes would keep a running function from returning.
+  TCH_XPU_INLINE bool hits_a_frame(const char* address, size_t count) const {
+    auto* frame = static_cast<const Frame*>(__builtin_frame_address(0));
+    for (; contains(frame) && (const char*)frame < address + count; frame = frame->caller)
+      if (address < (const char*)(frame + 1))
+        return true;
+    return false;
   }
 
   /// The stack pointer, while the stack is not running.

@@ -2,6 +2,7 @@
 // kernel's trap into a failure of its launch.
 #pragma once
 
+#include <tch_xpu/executor/runtime/check/zone.hpp>
 #include <tch_xpu/executor/runtime/pool.hpp>
 #include <tch_xpu/executor/runtime/scheduler.hpp>
 #include <tch_xpu/executor/runtime/table.hpp>
@@ -76,6 +77,8 @@ public:
     }
     is_installing.clear();
   }
+
+  SpareZones spare_zones;
 
 private:
   struct Signal {

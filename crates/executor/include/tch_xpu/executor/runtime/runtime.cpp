@@ -9,7 +9,7 @@
 #include <tch_xpu/executor/runtime/processor.hpp>
 
 #ifdef TCH_XPU_CHECKED
-#include <tch_xpu/executor/runtime/check_hooks.hpp>
+#include <tch_xpu/executor/runtime/check/hooks.hpp>
 #endif
 
 #include <atomic>
@@ -117,6 +117,19 @@ void Scheduler::begin_group() {
       checker().begin_group();
 }
 
+void Scheduler::fail_stuck_group() {
+  const std::string text = std::to_string(live) + " work-item(s) of group " +
+                           std::to_string(group_linear) +
+                           " wait at a barrier that the others never reach";
+  if constexpr (checked)
+    if (!Trial::current) {
+      running = std::ranges::find_if(fibers, &Fiber::is_waiting)->get();
+      item = running->item;
+      checker().reports.report_stuck(text);
+    }
+  failure = text;
+}
+
 bool has_avx512 = false;
 
 bool prepare(Launch& launch) {
@@ -130,7 +143,9 @@ bool prepare(Launch& launch) {
   launch.scratch_bytes = group.scratch_bytes;
   launch.constants = group.constants;
   if (group.sub_group_size)
-    grid.sub_group_size = group.sub_group_size;
+    launch.required_lanes = group.sub_group_size;
+  if (launch.required_lanes)
+    grid.sub_group_size = launch.required_lanes;
   size_t group_size = 1, items = 1;
   for (int d = 0; d < 3; d++) {
     if (grid.global[d] == 0 && grid.local[d] == 0)
@@ -150,7 +165,7 @@ bool prepare(Launch& launch) {
   if (emulator && !emulator->note_launch(launch.device, grid.is_esimd ? 0 : grid.sub_group_size))
     fail_launch(launch, "the GPU has no sub-groups of " + std::to_string(grid.sub_group_size));
   if constexpr (checked)
-    launch.session = Session::of_thread();
+    (launch.session = Session::of_thread())->admit(launch);
   else
     choose_lockstep(launch);
   refuse_if_stopped(launch.is_stoppable);
@@ -196,7 +211,7 @@ void run(const Launch& launch) {
   if (is_serial)
     turn.lock();
   if constexpr (checked) {
-    // One thread, and groups in order: the same fault is found every time.
+    // One thread, and groups in one order: the same fault is found every time.
     const DefaultArithmetic arithmetic;
     Scheduler& scheduler = bind_thread(launch);
     const auto on_all_threads = [&]() -> std::optional<size_t> {
@@ -228,7 +243,10 @@ uint32_t sub_group_size() { return Scheduler::current->grid.sub_group_size; }
 void fail(const char* reason) { Scheduler::current->abandon(reason); }
 
 void* group_variable(const void* key, size_t bytes, size_t alignment) {
-  return Scheduler::current->variable(key, bytes, alignment);
+  void* const variable = Scheduler::current->variable(key, bytes, alignment);
+  if constexpr (checked)
+    checked_slm();
+  return variable;
 }
 
 void reset_item_variables() { ItemVariables::reset(); }

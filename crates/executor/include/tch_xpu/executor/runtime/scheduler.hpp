@@ -23,6 +23,7 @@ struct Fiber {
   Stack stack;
   Item item{};
   Fiber* next = nullptr;
+  bool is_waiting = false;
   /// For each barrier, the phase that this work-item last signalled.
   uint32_t signalled[barrier_ids] = {};
   /// Its `ESIMD_PRIVATE` variables, while it waits.
@@ -95,7 +96,9 @@ public:
     this->launch = &launch;
     is_stoppable = launch.is_stoppable;
     functor = launch.functor;
-    slm_reserved = trial_writes = 0;
+    slm_reserved = slm_apart = polls = trial_writes = 0;
+    is_shuffled = false;
+    arrays.clear();
     if (launch.lockstep && !lockstep_memory)
       lockstep_memory.emplace(size_t{max_group_size} << 16);
     failure.clear();
@@ -132,8 +135,7 @@ public:
       if (trap.reason)
         failure = std::exchange(trap, {}).text();
       if (live != 0 && failure.empty())
-        failure = std::to_string(live) + " work-item(s) of group " + std::to_string(group_linear) +
-                  " wait at a barrier that the others never reach";
+        fail_stuck_group();
       if (scheduled) {
         reset_barriers();
         group_linear++;
@@ -149,7 +151,9 @@ public:
     queue.push(self);
     if (has_item_variables)
       self->variables.assign(item_variables.begin(), item_variables.end());
+    self->is_waiting = true;
     switch_from(&self->stack.top);
+    self->is_waiting = false;
     if (has_item_variables)
       self->variables.copy(item_variables.data(), item_variables.size());
   }
@@ -173,12 +177,14 @@ public:
     for (const auto& [known, offset] : variables)
       if (known == key)
         return slm + offset;
-    if (bytes + alignment + item.slm_top > variables_start)
+    if (bytes + alignment + item.slm_top + slm_apart > variables_start)
       fail("the work-group asks for more than 128 KiB of shared local memory");
     // From the top down, out of the way of the offsets that `slm_init` hands out.
-    variables_start = (variables_start - bytes) / alignment * alignment;
-    variables.emplace_back(key, variables_start);
-    return slm + variables_start;
+    const size_t start = checked
+                             ? set_apart(bytes, alignment)
+                             : variables_start = (variables_start - bytes) / alignment * alignment;
+    variables.emplace_back(key, start);
+    return slm + start;
   }
 
   /// The work-item's stack, and its ids.
@@ -209,6 +215,12 @@ public:
   std::vector<Slot> slots;
   std::vector<char> pair_operands;
   size_t variables_start = max_slm_bytes;
+  /// In checked mode, the local arrays after the first, and the sum of their sizes.
+  struct Array {
+    uint32_t start, bytes;
+  };
+  std::vector<Array> arrays;
+  uint32_t slm_apart = 0;
   uint32_t polls = 0;
   uint64_t serial = 0;
   std::span<char> item_variables;
@@ -222,11 +234,24 @@ public:
 
 private:
   void begin_group();
+  void fail_stuck_group();
+
+  /// Places a local array in the rest of the window, with a gap before it that an overrun falls in.
+  uint32_t set_apart(size_t bytes, size_t alignment) {
+    const size_t end = arrays.empty() ? max_slm_bytes : arrays.back().start + arrays.back().bytes;
+    const size_t gap = (slm_window - end - (max_slm_bytes - slm_apart)) / 8;
+    const size_t unit = std::max<size_t>(alignment, 64);
+    arrays.push_back({uint32_t(std::max(end, (end + gap) / unit * unit)), uint32_t(bytes)});
+    slm_apart += bytes;
+    return arrays.back().start;
+  }
 
   uint32_t reserve_slm(size_t bytes) {
     const uint32_t start = (slm_reserved + 63) / 64 * 64;
-    if (bytes > max_slm_bytes - start)
+    if (bytes > max_slm_bytes || start + slm_apart + bytes > max_slm_bytes)
       failure = "the work-group asks for more than 128 KiB of shared local memory";
+    else if (checked && start != 0)
+      return set_apart(bytes, 1);
     else
       slm_reserved = static_cast<uint32_t>(start + bytes);
     return start;
@@ -280,6 +305,7 @@ private:
         return tch_xpu_switch(save, thread_top);
       running = fibers[started++].get();
       running->stack.start_with(fiber_main);
+      running->is_waiting = false;
       live++;
     } else if (ready.empty() && (live == 0 || !release_sub_groups())) {
       return tch_xpu_switch(save, thread_top);

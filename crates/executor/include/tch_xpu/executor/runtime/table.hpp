@@ -1,6 +1,7 @@
 // What the build tells the runtime. An image has one table, or under `emulate` one for each source.
 #pragma once
 
+#include <tch_xpu/executor/runtime/fault.hpp>
 #include <tch_xpu/executor/runtime/lockstep_tables.hpp>
 
 namespace tch_xpu::executor {
@@ -12,6 +13,8 @@ struct Table {
   const char* emulated_source;
   /// Whether a kernel calls `printf`.
   bool prints;
+  /// The GPUs that checked mode judges by, up to one with no name.
+  const Target* targets;
   /// These give 0 for another table's kernel.
   uint32_t (*required_sub_group_size)(uint64_t id);
   const LockstepKernel* (*lockstep_kernel)(uint64_t id, bool has_avx512);

@@ -1,6 +1,7 @@
 // SYCL's barriers, group algorithms and sub-group shuffles.
 #pragma once
 
+#include <tch_xpu/executor/spirv/atomic.hpp>
 #include <tch_xpu/executor/spirv/ids.hpp>
 
 namespace tch_xpu::executor {
@@ -16,16 +17,20 @@ template <class T> TCH_XPU_INLINE T& operand(const Slots& all, uint32_t index) {
   return *reinterpret_cast<T*>(all.slots + index);
 }
 
-/// The `value` of the team's work-item number `source`, or the caller's if there is none.
-template <class T> TCH_XPU_INLINE T value_of(Team team, T value, size_t source) {
+/// The `value` of the team's work-item number `source`. Only a shift may ask for one that it lacks.
+template <class T>
+TCH_XPU_INLINE T value_of(Team team, T value, size_t source, bool is_shift = false) {
   if constexpr (lanes<T> != 0) {
-    return each<Lane<T>>([&](auto x) { return value_of(team, x, source); }, value);
+    return each<Lane<T>>([&](auto x) { return value_of(team, x, source, is_shift); }, value);
   } else {
     const Slots all = collective_slots(team);
     operand<T>(all, all.own) = value;
     barrier(team);
+    if constexpr (checked)
+      if (source >= all.size && !is_shift)
+        checked_undefined("a shuffle or broadcast from a work-item that does not exist");
     if (source >= all.size)
-      return value;
+      return checked && !std::is_same_v<T, bool> ? unspecified<T>() : value;
     if (team == Team::sub_group && worker().item.absent_lanes >> source & 1)
       return absent_lane(source, true), value;
     return operand<T>(all, source);
@@ -52,12 +57,14 @@ template <class T, class F> T combine(int scope, int operation, T value, Lane<T>
 
 } // namespace tch_xpu::executor
 
-TCH_XPU_INLINE void __spirv_ControlBarrier(int scope, int, int) {
-  tch_xpu::executor::barrier(tch_xpu::executor::team_of(scope));
+TCH_XPU_INLINE void __spirv_ControlBarrier(int scope, int, int semantics) {
+  using namespace tch_xpu::executor;
+  barrier(team_of(scope), fence_of(semantics));
 }
 
 // A sub-group's lanes run together on a GPU, so it is enough that they meet once.
-TCH_XPU_INLINE void __spirv_ControlBarrierArriveINTEL(int scope, int, int) {
+TCH_XPU_INLINE void __spirv_ControlBarrierArriveINTEL(int scope, int, int semantics) {
+  tch_xpu::executor::fence(tch_xpu::executor::fence_of(semantics));
   if (scope != 3)
     tch_xpu::executor::barrier_signal();
 }
@@ -127,8 +134,8 @@ template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleXorINTEL(T value, uin
 }
 // SYCL passes one value as both operands of the shifts, which makes them rotations.
 template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleDownINTEL(T value, T, uint32_t delta) {
-  return __spirv_SubgroupShuffleINTEL(value, (__spirv_SubgroupLocalInvocationId() + delta) %
-                                                 __spirv_SubgroupMaxSize());
+  const uint32_t source = (__spirv_SubgroupLocalInvocationId() + delta) % __spirv_SubgroupMaxSize();
+  return tch_xpu::executor::value_of(tch_xpu::executor::team_of(3), value, source, true);
 }
 template <class T> TCH_XPU_INLINE T __spirv_SubgroupShuffleUpINTEL(T value, T, uint32_t delta) {
   return __spirv_SubgroupShuffleDownINTEL(value, value, -delta);
@@ -159,7 +166,7 @@ TCH_XPU_INLINE Event __spirv_GroupAsyncCopy(int, To* to, From* from, size_t coun
   return event;
 }
 template <class Events> TCH_XPU_INLINE void __spirv_GroupWaitEvents(int scope, int, Events) {
-  __spirv_ControlBarrier(scope, 0, 0);
+  tch_xpu::executor::barrier(tch_xpu::executor::team_of(scope));
 }
 
 template <class P> TCH_XPU_INLINE void __spirv_ocl_prefetch(P*, size_t) {}

@@ -70,7 +70,10 @@ TCH_XPU_LOAD(__spirv_Subgroup2DBlockLoadTransposeINTEL, transposed)
 TCH_XPU_INLINE void __spirv_Subgroup2DBlockStoreINTEL(TCH_XPU_BLOCK, void* lane, TCH_XPU_SURFACE) {
   TCH_XPU_MOVE(plain, true);
 }
-TCH_XPU_INLINE void __spirv_Subgroup2DBlockPrefetchINTEL(TCH_XPU_BLOCK, TCH_XPU_SURFACE) {}
+TCH_XPU_INLINE void __spirv_Subgroup2DBlockPrefetchINTEL(TCH_XPU_BLOCK, TCH_XPU_SURFACE) {
+  using namespace tch_xpu::executor;
+  prefetch_2d({{(char*)base, uint32_t(width), uint32_t(height), uint32_t(pitch)}, at[0]}, bytes);
+}
 #undef TCH_XPU_LOAD
 #undef TCH_XPU_MOVE
 #undef TCH_XPU_SURFACE

@@ -126,6 +126,7 @@ struct Product {
   void operator()(void* to, const void* from_c, const void* from_b, const void* from_a) const {
     if (rows < 1 || rows > 8)
       fail("a dpas has 1 to 8 rows");
+    use(Feature::dpas_16);
     if (operands == Format::f32)
       return integer_dpas(to, from_c, from_b, b, from_a, a, rows, 16);
     const auto real = operands == Format::f16    ? real_dpas<Format::f16, 16>

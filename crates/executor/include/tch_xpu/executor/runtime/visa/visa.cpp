@@ -152,8 +152,6 @@ private:
       refuse(it->text);
     if (bits < 8 || (order[1] == 't' && bits > 16) || *std::min_element(sizes, sizes + 3) < 1)
       refuse(it->text);
-    if (data.variable < 0)
-      return;
     const BlockLayout layout{bits / 8, sizes[0], sizes[1], sizes[2],
                              order[0] == 't'   ? BlockOrder::transposed
                              : order[1] == 't' ? BlockOrder::vnni
@@ -162,6 +160,8 @@ private:
     std::memcpy(&w, at(payload, 0, sizeof w), sizeof w);
     const Corner corner =
         corner_of(uint64_t{w[1]} << 32 | w[0], w[2], w[3], w[4], w[5] + it->x, w[6] + it->y);
+    if (data.variable < 0)
+      return prefetch_2d(corner, layout.bytes);
     move_block(at(data, 0, 0), size_of(data) - data.offset, layout, corner, stores);
   }
 
@@ -192,13 +192,15 @@ private:
 void synchronise(const Instruction& it) {
   const std::string_view name = it.name[0], option = it.name.back();
   if (name == "barrier")
-    barrier(Team::group);
+    barrier(Team::group, no_fence);
   else if (name == "sbarrier" && option == "signal")
     barrier_signal();
   else if (name == "sbarrier" && option == "wait")
     barrier_wait();
-  else if (name == "lsc_fence" || name.starts_with("fence_"))
-    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+  else if (name == "lsc_fence")
+    fence(it.name.size() > 1 && it.name[1] == "slm" ? local_fence : global_fence);
+  else if (name.starts_with("fence_"))
+    fence(name == "fence_local" ? local_fence : name == "fence_sw" ? no_fence : global_fence);
   else
     refuse(it.text);
 }
@@ -217,10 +219,10 @@ void run_visa(const char* text, const Register* operands, uint32_t count) {
   const auto has_operands = [](const Instruction& it) { return !it.operands.empty(); };
   if (std::ranges::none_of(program.instructions, has_operands))
     return static_cast<void>(std::ranges::for_each(program.instructions, synchronise));
-  // A prefetch does nothing.
-  if (const Instruction& first = program.instructions[0]; program.instructions.size() == 1 &&
-                                                          first.name[0] == "lsc_load_block2d" &&
-                                                          first.operands[0].variable < 0)
+  // A prefetch does nothing, unless its surface is checked.
+  if (const Instruction& first = program.instructions[0];
+      !checked && program.instructions.size() == 1 && first.name[0] == "lsc_load_block2d" &&
+      first.operands[0].variable < 0)
     return;
   Thread::run(operands, count, [&](Thread& thread) {
     Machine machine(thread, count, program.variables);

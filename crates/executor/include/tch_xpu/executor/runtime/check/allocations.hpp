@@ -33,10 +33,12 @@ public:
     const std::lock_guard lock(mutex);
     blocks.erase(static_cast<const char*>(start));
   }
-  void append_to(std::vector<Block>& list) {
+  std::vector<Block> all() {
     const std::lock_guard lock(mutex);
+    std::vector<Block> list;
     for (const auto& [start, bytes] : blocks)
       list.push_back({start, bytes});
+    return list;
   }
 
 private:

@@ -1,33 +1,37 @@
 // Checked mode's entry points: for intrinsics, for instrumented code, and for the library's caller.
 #pragma once
 
-#include <tch_xpu/executor/runtime/checker.hpp>
+#include <tch_xpu/executor/runtime/check/session.hpp>
 
 namespace tch_xpu::executor {
 namespace {
 
 thread_local const Strides* next_strides = nullptr;
+thread_local Plan* plan = nullptr;
+/// The verdict on the atomic that has just been loaded.
+bool atomic_is_permitted = false;
 
-/// An access that is partly outside, and allowed to be, takes place byte by byte where it may.
+/// An access that is partly outside takes place byte by byte where it may.
 template <class F> void each_permitted(const char* address, size_t bytes, Access access, F action) {
+  // It has been reported as a whole.
+  const uint32_t allowed = std::exchange(checker().reports.options.allowed, ~0u);
   for (size_t i = 0; i < bytes; i++)
     if (checker().permits(address + i, 1, access))
       action(i);
-}
-
-__attribute__((noinline)) void judge(const char* address, size_t bytes, Access access) {
-  if (!checker().permits(address, bytes, access) && access == Access::write)
-    fail("a faulty write through a pointer cannot be left out, even if its kind is allowed");
+  checker().reports.options.allowed = allowed;
 }
 
 TCH_XPU_INLINE void follow(const char* address, size_t bytes, Access access) {
   Session& session = *Session::current;
-  if (!session.passes_at_once(address, bytes, access == Access::write) &&
-      !session.reports.scheduler->is_private(address))
-    judge(address, bytes, access);
+  const Scheduler& s = *session.reports.scheduler;
+  const bool writes = access == Access::write;
+  if (s.is_private(address) ? writes && s.running->stack.hits_a_frame(address, bytes)
+                            : !session.global.passes_at_once(address, bytes, writes))
+    session.judge(address, bytes, access);
 }
 
-/// It stands apart, so that a trial does not save the registers that it needs.
+/// It stands apart, so that the quick ways do not save the registers that it needs. As a
+/// tail call it has their frames, and so names the site for them.
 template <size_t Bytes, Access Kind> __attribute__((noinline)) void follow(const char* address) {
   follow(address, Bytes, Kind);
 }
@@ -38,7 +42,10 @@ template <Access Kind, size_t Bytes = 0>
 TCH_XPU_INLINE void announce(const char* address, size_t bytes = Bytes) {
   if (const Trial* trial = Trial::current)
     return Kind == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
-  Bytes ? follow<Bytes, Kind>(address) : follow(address, bytes, Kind);
+  if constexpr (Bytes == 0)
+    follow(address, bytes, Kind);
+  else if (!Session::current->global.passes_again(address, Bytes, Kind == Access::write))
+    follow<Bytes, Kind>(address);
 }
 
 /// Does an intrinsic's access in a trial.
@@ -56,7 +63,7 @@ template <class T>
 TCH_XPU_INLINE bool moved_lane(void* to, const void* from, size_t bytes, bool writes) {
   const char* address = static_cast<const char*>(writes ? to : from);
   if (bytes != sizeof(T) || reinterpret_cast<uintptr_t>(address) % sizeof(T) != 0 ||
-      !checker().passes_at_once(address, sizeof(T), writes))
+      !Session::current->global.passes_at_once(address, sizeof(T), writes))
     return false;
   std::memcpy(to, from, sizeof(T));
   return true;
@@ -107,16 +114,18 @@ void checked_store(void* address, const void* from, size_t bytes, size_t alignme
     judge_store(address, from, bytes, alignment);
 }
 
-void checked_atomic_load(void* to, const void* address, size_t bytes, bool writes) {
+void checked_atomic_load(void* to, const void* address, size_t bytes, Atomic use) {
+  const Access access = use == Atomic::reads      ? Access::atomic_read
+                        : use == Atomic::replaces ? Access::atomic_write
+                                                  : Access::atomic_update;
   checker().check_alignment(address, bytes);
   std::memset(to, 0, bytes);
-  if (checker().permits(static_cast<const char*>(address), bytes,
-                        writes ? Access::atomic_write : Access::atomic_read))
+  if ((atomic_is_permitted = checker().permits(static_cast<const char*>(address), bytes, access)))
     std::memcpy(to, address, bytes);
 }
 
 void checked_atomic_store(void* address, const void* from, size_t bytes) {
-  if (checker().permits(static_cast<const char*>(address), bytes, Access::atomic_write))
+  if (atomic_is_permitted)
     std::memcpy(address, from, bytes);
 }
 
@@ -124,8 +133,9 @@ uint8_t checked_surface(const Surface& s, int x, uint32_t element_bytes) {
   constexpr uint32_t limit = 1 << 24;
   const auto require = [&](bool holds, const char* format, int64_t found) {
     if (!holds)
-      checker().reports.report(FaultKind::surface, s.base, format, static_cast<long long>(found));
+      checker().reports.report(FaultKind::surface, checker().place_of(s.base), format, found);
   };
+  checked_feature(Feature::block_2d);
   const auto misalignment = reinterpret_cast<uintptr_t>(s.base) % 64;
   require(misalignment == 0,
           "a 2-D surface must start at a multiple of 64 bytes, not %lld past one", misalignment);
@@ -146,27 +156,61 @@ uint8_t checked_surface(const Surface& s, int x, uint32_t element_bytes) {
 }
 
 void checked_region(size_t end, size_t size) {
-  checker().reports.report(FaultKind::region, nullptr,
-                           "a region ends at byte %zu of a simd object of %zu", end, size);
+  checker().reports.report_damage(FaultKind::region,
+                                  "a region ends at byte %zu of a simd object of %zu", end, size);
 }
 
 void checked_ignored_region() {
   checker().reports.report(
-      FaultKind::region, nullptr,
+      FaultKind::region, {},
       "Intel's headers ignore the offset and stride of a select that is as large as "
       "its parent, on a GPU too");
 }
 
 void checked_undefined(const char* what) {
-  checker().reports.report(FaultKind::undefined, nullptr,
+  checker().reports.report(FaultKind::undefined, {},
                            "%s, for which a GPU and the executor give different results", what);
 }
 
+void checked_feature(Feature feature) {
+  if (!Session::current->hardware.has(feature))
+    checker().hardware.report_lack(feature, checker().reports);
+}
+
+void checked_slm() {
+  const size_t bytes = Scheduler::current->item.slm_top + Scheduler::current->slm_apart;
+  if (!Session::current->hardware.fits(bytes))
+    checker().hardware.report_slm(bytes, checker().reports);
+}
+
+void checked_fence(Fence fence) {
+  if (!Trial::current)
+    checker().order.fence(Scheduler::current->item.linear, fence);
+}
+
+uint32_t shuffled_item(uint32_t position) {
+  const Scheduler& s = *Scheduler::current;
+  return permuted(position, s.grid.group_size,
+                  checker().reports.choice.seed + ~s.group_linear * 0x10001);
+}
+
 bool follows_items() { return !Trial::current; }
-void checked_item(size_t linear) { checker().begin_tick(linear); }
+void checked_item(size_t linear) { Session::current->begin_item(linear); }
 
 void note_allocation(const void* start, size_t bytes) { Allocations::instance().add(start, bytes); }
 void note_release(const void* start) { Allocations::instance().remove(start); }
+
+size_t permitted_of_copy(size_t to, size_t from, size_t bytes) {
+  for (const auto& [address, access] : {std::pair(from, Access::read), {to, Access::write}})
+    if (Session::open && address && bytes)
+      bytes = Session::open->permitted_of_copy(reinterpret_cast<char*>(address), bytes, access);
+  return bytes;
+}
+
+void note_wait() {
+  if (Session::open)
+    Session::open->note_wait();
+}
 
 // AddressSanitizer's instrumentation calls these before each load and store of kernel code. Nothing
 // of its runtime is used.
@@ -192,6 +236,38 @@ TCH_XPU_RUNTIME void __ubsan_handle_shift_out_of_bounds() {
 }
 TCH_XPU_RUNTIME void __ubsan_handle_float_cast_overflow() { checked_undefined(float_outside); }
 
+/// As the compiler lays them out. A type's name follows two numbers of 16 bits.
+struct SourceLocation {
+  const char* file;
+  uint32_t line, column;
+};
+struct ArrayCheck {
+  SourceLocation place;
+  const char *array_type, *index_type;
+};
+struct PointerCheck {
+  SourceLocation place;
+  const char* type;
+  uint8_t alignment_shift;
+};
+
+TCH_XPU_RUNTIME void __ubsan_handle_out_of_bounds(const ArrayCheck* check, uint64_t index) {
+  checker().reports.report_damage(FaultKind::private_outside,
+                                  "the index %d is outside an array of type %s", index,
+                                  check->array_type + 4);
+}
+TCH_XPU_RUNTIME void __ubsan_handle_local_out_of_bounds() {
+  checker().reports.report_damage(FaultKind::private_outside,
+                                  "an access reaches outside a private array");
+}
+/// A message needs the alignment of its unit, which the GPU's compiler takes from the type.
+TCH_XPU_RUNTIME void __ubsan_handle_type_mismatch_v1(const PointerCheck* check,
+                                                     const char* address) {
+  const size_t alignment = size_t{1} << std::min<int>(check->alignment_shift, 3);
+  if (reinterpret_cast<uintptr_t>(address) % alignment && !Scheduler::current->is_private(address))
+    checker().check_alignment(address, alignment);
+}
+
 TCH_XPU_RUNTIME void* __asan_memmove(char* to, const char* from, size_t size) {
   announce<Access::read>(from, size);
   announce<Access::write>(to, size);
@@ -211,23 +287,34 @@ tch_xpu_check_strides_v1(const Strides* strides) noexcept {
   next_strides = strides;
 }
 
+/// Gives the plan of that check, which must last until its end.
+__attribute__((visibility("default"))) void tch_xpu_check_plan_v1(Plan* given) noexcept {
+  plan = given;
+}
+
 /// Checks the kernels that the calling thread submits from now on. Nothing may be using the
 /// tensors: outputs are filled with blanks. Returns 0 if memory is short.
 __attribute__((visibility("default"))) int
 tch_xpu_check_begin_v1(const TensorInfo* tensors, size_t count, CheckOptions options) noexcept {
   const Strides* const strides = std::exchange(next_strides, nullptr);
   try {
-    Session::open = std::make_shared<Session>(tensors, strides, count, options);
+    Plan none{};
+    Session::open =
+        std::make_shared<Session>(std::span(tensors, count), strides, options, plan ? *plan : none);
     return 1;
   } catch (const std::bad_alloc&) {
+    plan = nullptr;
     return 0;
   }
 }
 
-/// Ends that, once their queue is idle.
+/// Ends that, once their queue is idle. Gives the first fault.
 __attribute__((visibility("default"))) void tch_xpu_check_end_v1(Fault* fault) noexcept {
-  const auto session = std::exchange(Session::open, nullptr);
-  *fault = session ? session->finish() : Fault{};
+  static thread_local std::vector<Finding> findings;
+  Plan none{}, &own = plan ? *std::exchange(plan, nullptr) : none;
+  findings = std::exchange(Session::open, nullptr)->finish(own);
+  own.findings = findings.data(), own.finding_count = findings.size();
+  *fault = findings.empty() ? Fault{} : findings[0].first;
 }
 }
 

@@ -4,7 +4,7 @@
 // repeats.
 #pragma once
 
-#include <tch_xpu/executor/runtime/global_memory.hpp>
+#include <tch_xpu/executor/runtime/check/global_memory.hpp>
 #include <tch_xpu/executor/runtime/table.hpp>
 
 #include <numeric>
@@ -16,11 +16,8 @@ public:
   static inline Trial* current = nullptr;
 
   /// `run` runs the first kernel of a dispatcher on all threads, and gives the elements written
-  /// if it came to its end. If the result is false, the shadows are as they were.
-  template <class Run> static bool passes(GlobalMemory& memory, const Run& run) {
-    const Tick tick = memory.first_tick;
-    if (tick != TensorShadow::by_atomic + 1)
-      return false;
+  /// if it came to its end. If the result is false, the outputs and their shadows are as they were.
+  template <class Run> static bool passes(Regions& memory, Tick tick, const Run& run) {
     Trial trial(memory, tick);
     // What prints must run only once.
     if (trial.output_bytes() < least_bytes || !ItemVariables::own().empty() ||
@@ -31,17 +28,21 @@ public:
     current = nullptr;
     // Two threads may both have found an element unwritten. Then there are fewer marks than writes.
     std::vector<size_t> marks;
-    for (const TensorShadow* t : trial.outputs) {
+    for (const Shadow* t : trial.outputs) {
       size_t& count = marks.emplace_back();
       for_each_run(*t,
                    [&](Tick* from, Tick* to) { count += writes ? std::count(from, to, tick) : 0; });
     }
     const bool passed = writes == std::reduce(marks.begin(), marks.end());
-    for (size_t i = 0; TensorShadow* t : trial.outputs)
+    for (size_t i = 0; Shadow* t : trial.outputs)
       if (passed)
         t->is_all_written = marks[i++] == t->bytes >> t->shift;
       else
-        for_each_run(*t, [](Tick* from, Tick* to) { std::fill(from, to, 0); });
+        t->own.for_each_run([&](size_t begin, size_t end) {
+          for (size_t at = begin; at < end; at += t->element_bytes)
+            if (Tick& writer = t->writers[at >> t->shift]; writer == tick)
+              writer = 0, fill_with_blanks(t->data, at, at + t->element_bytes);
+        });
     return passed;
   }
 
@@ -67,7 +68,7 @@ public:
 private:
   __attribute__((noinline)) void write_elsewhere(const char* address, size_t bytes) const {
     Scheduler& scheduler = *Scheduler::current;
-    for (const TensorShadow* t : outputs) {
+    for (const Shadow* t : outputs) {
       if (!t->contains(address, bytes))
         continue;
       const size_t offset = address - t->data, count = bytes >> t->shift;
@@ -78,31 +79,31 @@ private:
       scheduler.trial_writes += count;
       return others ? give_up() : void();
     }
-    if (!scheduler.is_private(address))
+    if (!scheduler.is_private(address) || scheduler.running->stack.hits_a_frame(address, bytes))
       give_up();
   }
 
   /// With smaller outputs, one thread is done as soon.
   static constexpr size_t least_bytes = 1 << 18;
 
-  Trial(GlobalMemory& memory, Tick tick) : memory(memory), tick(tick) {
-    for (TensorShadow& t : memory.tensors)
+  Trial(Regions& memory, Tick tick) : memory(memory), tick(tick) {
+    for (Shadow& t : memory.tensors())
       if (t.direction == Direction::in && !t.own.has_gaps())
         inputs.push_back({t.data, t.bytes});
       else if (t.direction == Direction::out && t.writers)
         outputs.push_back(&t);
-    if (const TensorShadow* t = outputs.empty() ? nullptr : outputs[0]; t && !t->own.has_gaps())
+    if (const Shadow* t = outputs.empty() ? nullptr : outputs[0]; t && !t->own.has_gaps())
       first = {t->data, t->bytes, t->element_bytes, t->writers};
   }
 
   size_t output_bytes() const {
     size_t bytes = 0;
-    for (const TensorShadow* t : outputs)
+    for (const Shadow* t : outputs)
       bytes += t->bytes;
     return bytes;
   }
 
-  template <class Visit> static void for_each_run(const TensorShadow& t, const Visit& visit) {
+  template <class Visit> static void for_each_run(const Shadow& t, const Visit& visit) {
     t.own.for_each_run([&](size_t begin, size_t end) {
       visit(t.writers + (begin >> t.shift), t.writers + (end >> t.shift));
     });
@@ -111,15 +112,15 @@ private:
   __attribute__((noinline)) void read_elsewhere(const char* address, size_t bytes) const {
     if (Scheduler::current->is_private(address))
       return;
-    for (const TensorShadow& t : memory.tensors)
+    for (const Shadow& t : memory.tensors())
       if (t.contains(address, bytes))
         return t.direction == Direction::in ? void() : give_up();
     const auto has_it = [&](const Allocations::Block& it) { return it.contains(address, bytes); };
-    if (std::ranges::none_of(memory.others, has_it))
+    if (!memory.is_constant(address, bytes) && std::ranges::none_of(memory.allocations, has_it))
       give_up();
   }
 
-  GlobalMemory& memory;
+  Regions& memory;
   const Tick tick;
   struct {
     const char* data;
@@ -127,7 +128,7 @@ private:
     Tick* writers;
   } first{};
   std::vector<Allocations::Block> inputs;
-  std::vector<TensorShadow*> outputs;
+  std::vector<Shadow*> outputs;
 };
 
 } // namespace tch_xpu::executor
