@@ -89,8 +89,39 @@ def test_checking_builds_it_again_and_finds_each_fault(emulate, program):
         assert fault["message"] in done.stdout
         lines = [(Path(it["file"]).name, it["line"]) for it in fault["lines"]]
         assert lines[:1] == ([place] if place else [])
-    allowed = {"TCH_XPU_CHECK_OPTIONS": "group-race"}
-    emulate("build/program race", *options, cwd=program, env=allowed)
+    for allowed in "group-race", f"@main.cpp:{line_of(program / 'main.cpp', '= i;')}":
+        variables = {"TCH_XPU_CHECK_OPTIONS": allowed + " seed=5"}
+        _, report = emulate("build/program race", *options, cwd=program, env=variables)
+        assert (report["seed"], report["faults"]) == (5, [])
+
+
+def test_kernels_are_judged_by_the_emulated_gpu_and_the_register_mode(
+    emulate, tmp_path
+):
+    (tmp_path / "main.cpp").write_text("""#include <sycl/sycl.hpp>
+#include <sycl/ext/intel/esimd.hpp>
+int main() try {
+  sycl::queue().parallel_for(sycl::nd_range<1>(6400, 64), [](sycl::nd_item<1>) SYCL_ESIMD_KERNEL {
+    sycl::ext::intel::esimd::slm_init<65537>(); }).wait();
+} catch (...) {}""")
+    line = "icpx -fsycl -c main.cpp && icpx -fsycl main.o {} && ./a.out"
+    sample = {"TCH_XPU_CHECK_OPTIONS": "sample=4"}
+    done, report = emulate(line.format(""), "--check", cwd=tmp_path, env=sample)
+    assert report["sampled"] == 1 and "not valid" in done.stderr
+    for flags, gpu, words, number in [
+        ("", "dg2", "65537 bytes of SLM, and dg2", 5),
+        ("-Xs -doubleGRF", "bmg", "at most 32 with 256 registers", 4),
+    ]:
+        _, report = emulate(
+            line.format(flags), "--check", f"--as={gpu}", cwd=tmp_path, status=1
+        )
+        (fault,) = report["faults"]
+        assert words in fault["detail"] and fault["lines"][0]["line"] == number
+
+
+def test_the_package_installs_its_pytest_plugin(installed):
+    script = "from importlib.metadata import *; print(entry_points(group='pytest11')['tch_xpu'].value)"
+    assert "tch_xpu.pytest_plugin" in run(installed, "-c", script, alone=True).stdout
 
 
 def test_a_dependency_file_lists_the_headers(program):

@@ -1,5 +1,7 @@
 """`load_inline`, and the debugger."""
 
+import functools
+import pickle
 import sys
 from pathlib import Path
 
@@ -58,6 +60,37 @@ def test_checked_mode_finds_the_line():
     module = tch_xpu.load_inline(wrong, targets="cpu", check=True)
     with pytest.raises(tch_xpu.Fault, match=r"kernels.cpp:7"):
         module.shift(torch.ones(4))
+
+
+def test_check_takes_a_list_of_options():
+    wrong, x = SOURCE.replace("x[i]", "x[i + 1]"), torch.ones(4)
+    load = functools.partial(tch_xpu.load_inline, wrong, targets="cpu")
+    assert load(check="read-outside@x").shift(x).tolist() == [2, 2, 2, 1]
+    with pytest.raises(tch_xpu.Fault, match=r"\| .*x\[i \+ 1\]") as raised:
+        load(check="read-outside@y, seed=3").shift(x)
+    fault = pickle.loads(pickle.dumps(raised.value))
+    assert (fault.count, fault.lines[0], fault.seed) == (1, ("kernels.cpp", 7), 3)
+    with pytest.raises(tch_xpu.Error, match="found `reed-outside`"):
+        load(check="reed-outside")
+
+
+def test_the_plugin_runs_a_suite_in_checked_mode(tmp_path):
+    (tmp_path / "test_it.py").write_text(f"""
+import pytest, tch_xpu, torch
+@pytest.mark.parametrize("n", [4, 5])
+def test_wrong(n):
+    tch_xpu.load_inline({SOURCE.replace("x[i]", "x[i + 1]")!r}, targets="cpu").shift(torch.ones(n))
+def test_large():
+    tch_xpu.load_inline({SOURCE!r}, targets="cpu").shift(torch.ones(4096))
+""")
+    (tmp_path / "pytest.ini").write_text("[pytest]\ntch_xpu_options = file=allowed.txt")
+    (tmp_path / "allowed.txt").write_text("\ufeff# None yet.\r\nsample=1\r\n")
+    suite = [sys.executable, "-m", "pytest", "-p", "tch_xpu.pytest_plugin"]
+    printed = run(*suite, "--tch-xpu-check", cwd=tmp_path, status=1).stdout
+    assert "read-outside at kernels.cpp:7, in 2 test(s)" in printed
+    assert "2 failed, 1 skipped" in printed
+    options = "--tch-xpu-check", "--tch-xpu-options=@kernels.cpp:7,sample=0"
+    assert "3 passed" in run(*suite, *options, cwd=tmp_path).stdout
 
 
 def test_gdb_stops_on_a_kernels_line_and_shows_its_lanes(tmp_path):

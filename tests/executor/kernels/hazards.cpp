@@ -162,7 +162,7 @@ BODY(kept_rows) {
   for (int row = 0; row < rows; row++)
     kept[row] = Row(x + 16 * row); // FAULT kept_rows
   for (int row = 0; row < n / 16; row++)
-    kept[(rows - 1 - row + 8) % 8].copy_to(y + 16 * row);
+    kept[(rows - 1 - row) & 7].copy_to(y + 16 * row);
 }
 FAULTY(kept_rows, 1, 1)
 

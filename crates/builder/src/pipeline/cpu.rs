@@ -93,16 +93,21 @@ fn library_objects(
     let sources: Vec<_> = (0..build.sources.len()).map(source).collect();
     let compiled = parallel(&sources, |source| {
         // The images differ only in their kernels, so the second finds the rest in the cache.
-        let checked = || (kind == ImageKind::Checked).then(|| source.checked_kernel_pass());
-        let ([kernels, listing], checked) =
-            both(|| source.kernel_pass(), || checked().transpose())?;
+        let listing = || match is_emulated {
+            true => source.listing_pass(),
+            false => source.kernel_pass().map(|[_, listing]| listing),
+        };
+        let [kernels, listing] = match kind {
+            ImageKind::Checked => both(|| source.checked_kernel_pass(), listing)?.into(),
+            _ => source.kernel_pass()?,
+        };
         let text = String::from_utf8_lossy(&listing.read()?).into_owned();
         let (dispatchers, further) = both(
             || source.dispatcher_pass(&text),
             || further_passes(source, &kernels, &text),
         )?;
         let names = Vec::from_iter(header::kernels(&text));
-        Ok((checked.unwrap_or(kernels), dispatchers, names, further))
+        Ok((kernels, dispatchers, names, further))
     })?;
     let (kernels, mut files, names, tables): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         compiled.into_iter().collect();

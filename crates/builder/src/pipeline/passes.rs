@@ -120,6 +120,15 @@ impl Source<'_> {
         Ok(outputs.try_into().expect("the step has two outputs"))
     }
 
+    /// That header alone, for a build with no unchecked image.
+    pub fn listing_pass(&self) -> Result<Artifact> {
+        let step = self
+            .kernel_code(|step| step)?
+            .args(["-fsyntax-only", "-Xclang"]);
+        self.build
+            .run(step.output("-fsycl-int-header=", "kernels.h"))
+    }
+
     /// `listing` is the integration header.
     pub fn dispatcher_pass(&self, listing: &str) -> Result<Artifact> {
         let listing = header::without_places(listing);
