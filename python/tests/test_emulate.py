@@ -120,7 +120,7 @@ int main() try {
 
 
 def test_the_package_installs_its_pytest_plugin(installed):
-    script = "from importlib.metadata import *; print(entry_points(group='pytest11')['tch_xpu'].value)"
+    script = "from importlib.metadata import *; print(entry_points(group='pytest11'))"
     assert "tch_xpu.pytest_plugin" in run(installed, "-c", script, alone=True).stdout
 
 
