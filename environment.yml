@@ -17,4 +17,6 @@ dependencies:
   - clang-format=22
   - ruff=0.16
   - mypy=1.20
+  # mypy reads its types, for our plugin.
+  - pytest
   - shellcheck=0.11
