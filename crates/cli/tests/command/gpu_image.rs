@@ -107,3 +107,17 @@ fn what_ocloc_accepts_and_the_gpu_lacks_is_an_error() {
         assert_has(&log, &["error: kernels use 8-wide dpas, which bmg lacks"]);
     }
 }
+
+#[test]
+fn more_slm_than_a_target_has_is_an_error() {
+    let Some(_) = ocloc() else { return };
+    let dir = folder();
+    let build = |status, targets| {
+        let mut command = tch_xpu("build");
+        command.args(["tests/kernels/roomy.cpp", "-t", targets, "-o"]);
+        exits(status, command.arg(dir.path().join("output"))).err
+    };
+    build(0, "bmg");
+    let parts = ["Roomy has 98304 bytes of SLM", "at most 65536"];
+    assert_has(&build(1, "bmg,dg2"), &parts);
+}
