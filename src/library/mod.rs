@@ -3,11 +3,14 @@
 mod registry;
 
 use std::fmt;
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use tch_xpu_abi::library::{CodeFormat, Image, ImageKind, LibraryFile};
 use tch_xpu_abi::manifest::ManifestError;
+use tch_xpu_abi::profile;
 use tch_xpu_abi::signature::{DeviceSignature, Signature};
 use tch_xpu_abi::syclbin::spirv;
 
@@ -79,6 +82,13 @@ impl Library {
             .unwrap_or(image);
         if xpu.checks().is_some() && image.kind != ImageKind::Checked {
             return Err(LoadError::Unchecked(xpu.to_string()));
+        }
+        if let Some(folder) = std::env::var_os(profile::VARIABLE)
+            && image.kind == ImageKind::Checked
+        {
+            // The profiler says so if the copy is missing.
+            let copy = File::create_new(profile::library_of(folder.as_ref(), image.bytes));
+            drop(copy.and_then(|mut copy| copy.write_all(bytes)));
         }
         // SAFETY: the caller's condition.
         let loaded = unsafe { registry::load(image, name, path.filter(|_| image.outer), is_twin) }?;

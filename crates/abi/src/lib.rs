@@ -11,6 +11,7 @@
 //! | [`symbol`] | the C++ names behind symbols |
 //! | [`gpu`] | GPU ids, their compatibility, and detection |
 //! | [`fault`] | what checked mode finds |
+//! | [`profile`] | where the profiler finds machine code |
 //! | [`cache`] | where compiled code is kept |
 //! | [`headers`] | whether compiled code would now find other headers |
 
@@ -21,6 +22,7 @@ pub mod headers;
 pub mod layout;
 pub mod library;
 pub mod manifest;
+pub mod profile;
 pub mod prototype;
 pub mod signature;
 pub mod syclbin;

@@ -92,6 +92,8 @@ pub struct Kernels {
     pub(crate) portable: bool,
     /// Whether the one source is of another build system, under `tch-xpu emulate`.
     pub(crate) emulated: bool,
+    /// Under `tch-xpu profile`, that source's kernels for the GPU.
+    pub(crate) machine_code: Option<Vec<u8>>,
     pub(crate) math: Math,
     pub(crate) syclbin: Option<State>,
     pub(crate) jobs: Option<usize>,

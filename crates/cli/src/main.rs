@@ -7,6 +7,8 @@ mod doctor;
 mod emulate;
 mod inspect;
 mod new;
+#[cfg(target_os = "linux")]
+mod profile;
 mod selftest;
 mod table;
 mod wheel;
@@ -22,6 +24,8 @@ use clap::Parser;
 enum Command {
     #[cfg(target_os = "linux")]
     Emulate(emulate::Args),
+    #[cfg(target_os = "linux")]
+    Profile(profile::Args),
     Build(build::Args),
     Inspect(inspect::Args),
     Devices(devices::Args),
@@ -46,6 +50,8 @@ fn main() -> ExitCode {
         Command::Emulate(args) => emulate::run(args).map(|status| code = status),
         #[cfg(target_os = "linux")]
         Command::Emulated(args) => emulate::inner::run(args, out).map(|status| code = status),
+        #[cfg(target_os = "linux")]
+        Command::Profile(args) => profile::run(args).map(|status| code = status),
         Command::Build(args) => build::run(args),
         Command::Inspect(args) => inspect::run(args, out),
         Command::Devices(args) => devices::run(args, out),

@@ -49,7 +49,7 @@ impl<'a> Image<'a> {
     }
 
     /// The author's lines among these return addresses, which count from the start of the image.
-    pub(super) fn lines(&self, addresses: &[u64]) -> Vec<SourceLine> {
+    pub fn lines(&self, addresses: &[u64]) -> Vec<SourceLine> {
         let mut lines = Vec::new();
         for address in addresses.iter().take_while(|address| **address != 0) {
             // The call itself is just before where it returns to.
@@ -73,13 +73,7 @@ impl<'a> Image<'a> {
 
     /// The text of a line, if the build's cache still has the file as it was compiled.
     pub(super) fn quote(&self, at: &SourceLine) -> Option<String> {
-        let variable = |name: &str| {
-            std::env::var_os(name)
-                .filter(|it| !it.is_empty())
-                .map(PathBuf::from)
-        };
-        let builds = cache::root(cfg!(windows), variable)?.join(cache::BUILDS);
-        let text = std::fs::read(cache::source_copy(&builds, self.digest_of(&at.file)?)).ok()?;
+        let text = self.source(&at.file)?;
         let text = String::from_utf8_lossy(&text);
         let line = text.lines().nth(at.line.checked_sub(1)? as usize)?;
         let shown = line
@@ -94,12 +88,24 @@ impl<'a> Image<'a> {
         )
     }
 
-    /// `None` if two files have that name.
-    fn digest_of(&self, path: &str) -> Option<&str> {
-        let name = path.rsplit('/').next()?;
-        let records = str::from_utf8(self.sources).ok()?.split('\0');
+    /// A source as it was compiled. `None` if the cache has lost it, or two files have that name.
+    pub fn source(&self, path: &str) -> Option<Vec<u8>> {
+        let copy = self.copies(path.rsplit('/').next()?).into_iter();
+        std::fs::read(copy.exactly_one().ok()?).ok()
+    }
+
+    /// Where the build's cache keeps the files with this name.
+    pub fn copies(&self, name: &str) -> Vec<PathBuf> {
+        let variable = |name: &str| {
+            std::env::var_os(name)
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from)
+        };
+        let builds = cache::root(cfg!(windows), variable).map(|it| it.join(cache::BUILDS));
+        let records = str::from_utf8(self.sources).unwrap_or_default().split('\0');
         let digests = records.filter_map(|it| it.strip_prefix(name)?.strip_prefix('/'));
-        digests.unique().exactly_one().ok()
+        let copy = |digest| Some(cache::source_copy(builds.as_ref()?, digest));
+        digests.unique().filter_map(copy).collect()
     }
 
     /// Those of `TCH_XPU_ALLOW_HERE`, which hold for its line and the next.

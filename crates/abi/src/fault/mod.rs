@@ -8,7 +8,7 @@ mod text;
 
 use strum::{Display, EnumString, FromRepr, VariantNames};
 
-use image::Image;
+pub use image::Image;
 pub use options::{Options, Rule};
 pub use raw::{Launch, RawChoice, RawFault, RawFinding, RawOptions, Tensor};
 

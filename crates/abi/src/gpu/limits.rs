@@ -118,6 +118,12 @@ impl Limits {
         [small, large, it.lanes, it.slm_kib << 10, id.feature_bits()]
     }
 
+    /// The threads of this many registers that a core holds at once. Those of an engine share
+    /// 1024 registers, as in the driver's `calculateNumThreadsPerThreadGroup`.
+    pub fn threads_of_core(&self, registers: u32) -> u32 {
+        self.engines * self.threads.min(1024 / registers.clamp(1, 1024))
+    }
+
     /// Its graphics IP version.
     pub fn gmdid(&self) -> Gmdid {
         let known = KNOWN_GPUS.iter().find(|gpu| gpu.target == self.target);

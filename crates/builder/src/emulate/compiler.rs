@@ -50,6 +50,7 @@ pub fn compile(
         return run(arguments);
     };
     line.for_gpus.iter().for_each(|flag| note(flag));
+    let is_large = asks_for_large_registers(&line.for_gpus.join(" "));
     let work = cache.work_dir()?;
     let mut objects = Vec::new();
     for source in &line.sources {
@@ -71,6 +72,21 @@ pub fn compile(
         if !line.has_large_ranges {
             kernels.flag("-D__SYCL_ID_QUERIES_FIT_IN_INT__=1");
         }
+        if settings.profiles {
+            let mut for_gpu = kernels.clone();
+            (for_gpu.targets, for_gpu.check) = (Some(vec![settings.gpus[0].target.into()]), false);
+            for_gpu.grf = is_large.then(|| "256".into());
+            // As is the real compiler's way.
+            for_gpu.fast_math(true);
+            let build = Build::new(&for_gpu, env.clone(), cache.clone(), compiler.clone());
+            let made =
+                build.and_then(|it| object::machine_code(&it).map_err(|e| it.runner.cause(e)));
+            let warn = |error: &Error| {
+                let source = source.display();
+                eprintln!("warning: the profile of {source} will lack machine code: {error}");
+            };
+            kernels.machine_code = made.inspect_err(warn).ok();
+        }
         let build = Build::new(&kernels, env.clone(), cache.clone(), compiler.clone())?;
         let built = object::of(&build).map_err(|error| build.runner.cause(error))?;
         (build.runner.log().warnings.iter()).for_each(|warning| eprintln!("{warning}"));
@@ -85,7 +101,6 @@ pub fn compile(
         return Ok(ExitStatus::default());
     }
     // The objects have their kernels already, so all that the link adds is the register mode.
-    let is_large = asks_for_large_registers(&line.for_gpus.join(" "));
     let mode = work.path().join("registers.cpp");
     fs::write(&mode, if is_large { LARGE_REGISTERS } else { "" }).on("write", &mode)?;
     if line.links_device_code {

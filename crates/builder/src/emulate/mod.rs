@@ -41,6 +41,8 @@ pub struct Settings {
     pub gpus: Vec<&'static Limits>,
     /// The options of checked mode, if it is on.
     pub checks: Option<Options>,
+    /// Whether it is for `tch-xpu profile`, so that sources are compiled for the first GPU as well.
+    pub profiles: bool,
 }
 
 impl Settings {
@@ -53,6 +55,7 @@ impl Settings {
         Some(Self {
             gpus: vec![first],
             checks: options.and_then(|list| Options::default().with_list(list).ok()),
+            profiles: env.get(tch_xpu_abi::profile::VARIABLE).is_some(),
         })
     }
 
@@ -61,7 +64,12 @@ impl Settings {
         let env = Env::current();
         let tools = Tools::new(&env, progress)?;
         let prefix = prefix(&tools.runner.cache, &tools.compiler)?;
-        let mode = (&*VERSION, self.checks.is_some(), self.gpus[0].target);
+        let mode = (
+            &*VERSION,
+            self.checks.is_some(),
+            self.profiles,
+            self.gpus[0].target,
+        );
         files::replace(&prefix.join(MODE), format!("{mode:?}").as_bytes())?;
         let adapter = tools.library("adapter", "the emulated GPU", &[], &[])?;
         // The executor's own queue is on the CPU.

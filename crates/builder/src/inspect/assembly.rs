@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::in_flight::{self, Instruction};
+
 /// A kernel's instructions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -14,6 +16,10 @@ pub struct Code {
     pub dpas: usize,
     /// How many compute in double precision or convert to or from it. Some GPUs have none of these.
     pub fp64: usize,
+    /// How many there are of each kind.
+    pub mix: Mix,
+    /// The most bytes of global memory that a thread has asked for, and not yet awaited.
+    pub bytes_in_flight: u64,
     /// Its loops, in the order they start. An outer loop's counts include its inner loops', once.
     pub loops: Vec<Loop>,
     /// The listing, without its padding.
@@ -31,6 +37,40 @@ pub struct Loop {
     pub instructions: usize,
     /// How many are matrix products.
     pub dpas: usize,
+    /// The most bytes that its loads of global memory have in flight. A prefetch adds nothing.
+    pub bytes_in_flight: u64,
+}
+
+/// Instructions by their kind. With [`Code::dpas`], they add up to [`Code::instructions`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mix {
+    /// Those of the vector engine that compute.
+    pub arithmetic: usize,
+    /// Those that copy or convert.
+    pub moves: usize,
+    /// Roots, exponentials, divisions and their kin.
+    pub math: usize,
+    /// Messages: for memory, fences and barriers.
+    pub messages: usize,
+    /// Branches and waits.
+    pub control: usize,
+}
+
+impl Mix {
+    fn count(&mut self, opcode: &str) {
+        *match opcode.split('.').next().unwrap_or(opcode) {
+            "dpas" | "dpasw" | "bdpas" => return,
+            "mov" | "movi" | "fcvt" => &mut self.moves,
+            "math" => &mut self.math,
+            name if name.starts_with("send") => &mut self.messages,
+            "jmpi" | "goto" | "join" | "if" | "else" | "endif" | "while" | "break" | "cont"
+            | "brc" | "brd" | "call" | "calla" | "ret" | "halt" | "sync" | "nop" => {
+                &mut self.control
+            }
+            _ => &mut self.arithmetic,
+        } += 1;
+    }
 }
 
 /// The words of an instruction from its opcode on: no predicate, options or comment.
@@ -79,41 +119,43 @@ impl Code {
                 .rposition(|line| !is_padding(line))
                 .map_or(0, |last| last + 1),
         );
-        let (mut instructions, mut dpas, mut fp64) = (0, 0, 0);
-        // The counts at each label so far, and the loops by the count at their start.
+        let parts = lines.iter().map(|&line| Instruction {
+            line,
+            words: words(line),
+        });
+        let all = Vec::from_iter(parts.filter(|it| !it.words.is_empty()));
+        let (mut instructions, mut dpas, mut fp64, mut mix) = (0, 0, 0, Mix::default());
+        // The place and the counts at each label so far, and the loops by the count at their start.
         let mut labels = HashMap::new();
         let mut loops = std::collections::BTreeMap::new();
-        for words in lines
-            .iter()
-            .map(|line| words(line))
-            .filter(|words| !words.is_empty())
-        {
-            if let Some(label) = label(&words) {
-                labels.insert(label, (instructions, dpas));
+        for (place, Instruction { words, .. }) in all.iter().enumerate() {
+            if let Some(label) = label(words) {
+                labels.insert(label, (place, instructions, dpas));
                 continue;
             }
             instructions += 1;
             dpas += usize::from(words[0].starts_with("dpas") || words[0].starts_with("bdpas"));
-            fp64 += usize::from(is_fp64(&words));
+            fp64 += usize::from(is_fp64(words));
+            mix.count(words[0]);
             let earlier = words.iter().filter_map(|word| labels.get_key_value(word));
             for (label, start) in earlier.filter(|_| !words[0].starts_with("call")) {
-                let (instructions, dpas) = (instructions - start.0, dpas - start.1);
-                loops.insert(
-                    start.0,
-                    Loop {
-                        label: (*label).to_owned(),
-                        instructions,
-                        dpas,
-                    },
-                );
+                let body = Loop {
+                    label: (*label).to_owned(),
+                    instructions: instructions - start.1,
+                    dpas: dpas - start.2,
+                    // The second turn meets what the first has left in flight.
+                    bytes_in_flight: in_flight::most(&all[start.0..=place], 2),
+                };
+                loops.insert(start.1, body);
             }
         }
-        let loops = loops.into_values().collect();
         Self {
             instructions,
             dpas,
             fp64,
-            loops,
+            mix,
+            bytes_in_flight: in_flight::most(&all, 1),
+            loops: loops.into_values().collect(),
             assembly: lines.join("\n"),
         }
     }
@@ -140,10 +182,55 @@ L112:
         illegal
 ";
 
+    fn in_flight(body: &str) -> u64 {
+        let body = body.lines().map(|line| match line.trim().split_once(" <- ") {
+            Some((token, message)) => {
+                format!("send.ugm (16|M0) r1 r2 null:0 0x0 0x0 {{A@1,{token}}} // wr:1+0, {message}\n")
+            }
+            None => format!("{line}\n"),
+        });
+        let listing = format!("L0:\n{}(W&f0.0) jmpi L0\n", String::from_iter(body));
+        Code::parse(&listing).loops[0].bytes_in_flight
+    }
+
+    #[test]
+    fn loads_are_in_flight_until_their_token_is_awaited() {
+        let [a, b] = ["$1", "$2"].map(|it| format!("{it} <- rd:2; load.ugm.d16u32.a64"));
+        let [wait_a, wait_b] = [1, 2].map(|it| format!("mov (1|M0) r3 r1 {{${it}.dst}}"));
+        for (body, bytes) in [
+            (format!("{a}\n{b}\n{wait_a}\n{wait_b}"), 64),
+            (format!("{a}\n{wait_a}\n{b}\n{wait_b}"), 32),
+            (
+                format!("{a}\nmov (1|M0) r2 r3 {{$1.src}}\n{b}\nsync.allwr ($1,$2)"),
+                64,
+            ),
+            (format!("{a}\nsync.allwr null\n{b}\nsync.allwr ($2)"), 32),
+            (format!("{a}\n{a}\n{wait_a}"), 32),
+            // The next turn's load comes before this turn's wait.
+            (format!("{a}\n{wait_b}\n{wait_a}\n{b}"), 64),
+            // Only one of two branches is taken.
+            (
+                format!("(f0.0) jmpi L1\n{a}\n(W) jmpi L2\nL1:\n{b}\nL2:\nsync.allwr null"),
+                32,
+            ),
+            ("$1 <- rd:8; load.ugm.d32x8.a64".into(), 512),
+            ("$1 <- rd:31; load_block2d.ugm.d16v.a64".into(), 2048),
+            ("$1 <- rd:0; load_block2d.ugm.d16.a64.ca.ca".into(), 0),
+            ("$1 <- rd:1; load.slm.d32.a32".into(), 0),
+            ("$1 <- rd:1; load.ugm.d32.a32.ss[a0.2]".into(), 0),
+        ] {
+            assert_eq!(in_flight(&body), bytes, "{body}");
+        }
+    }
+
     #[test]
     fn counts_instructions_and_nested_loops() {
         let code = Code::parse(LISTING);
         assert_eq!((code.instructions, code.dpas, code.fp64), (7, 1, 1));
+        assert_eq!(
+            (code.mix.moves, code.mix.control, code.mix.messages),
+            (2, 3, 1)
+        );
         let loops: Vec<_> = code
             .loops
             .iter()

@@ -12,6 +12,7 @@
 
 mod assembly;
 mod disassemble;
+mod in_flight;
 mod reader;
 mod syclbin;
 mod zebin;
@@ -19,7 +20,7 @@ mod zebin;
 use std::fs;
 use std::path::Path;
 
-pub use assembly::{Code, Loop};
+pub use assembly::{Code, Loop, Mix};
 use reader::Reader;
 pub use reader::Selection;
 use serde::Serialize;

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use tch_xpu_abi::gpu::asks_for_large_registers;
 use tch_xpu_abi::library::ImageKind;
+use tch_xpu_abi::profile;
 use tch_xpu_executor::symbols::Symbols;
 use tch_xpu_executor::tables::Tables;
 use tch_xpu_executor::{HEADERS, flags, header, overlay};
@@ -161,7 +162,9 @@ fn keep_sources(build: &Build) -> Result<BTreeSet<(String, String)>> {
         .map(|path| build.runner.env.cwd.join(path));
     let read = |path: PathBuf| Some((files::name(&path).to_string(), std::fs::read(path).ok()?));
     let texts = sources.chain(own.cloned()).filter_map(read);
+    let machine_code = build.kernels.machine_code.clone();
     texts
+        .chain(machine_code.map(|it| (profile::MACHINE_CODE.to_owned(), it)))
         .map(|(name, text)| Ok((name, cache.keep_source(&text)?)))
         .collect()
 }

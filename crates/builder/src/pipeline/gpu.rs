@@ -19,7 +19,7 @@ pub(super) fn objects(build: &Build) -> Result<Objects> {
         let step = build
             .compile(source, ImageKind::Gpu)?
             .args(["-fsycl", &triples, "-c"]);
-        let has_dwarf = build.runner.env.host == Host::Linux;
+        let has_dwarf = build.runner.env.host == Host::Linux && !build.kernels.emulated;
         let step = step.args(
             has_dwarf
                 .then_some(["-Xarch_host", "-g"])

@@ -3,7 +3,8 @@
 
 use tch_xpu_abi::library::ImageKind;
 
-use super::{Build, cpu};
+use super::link::{Nested, link};
+use super::{Build, cpu, gpu};
 use crate::cache::{Artifact, Step};
 use crate::error::Result;
 
@@ -41,4 +42,11 @@ pub(crate) fn of(build: &Build) -> Result<Artifact> {
         )
         .input("", &joined);
     build.run(step.output("", "object.o"))
+}
+
+/// A library of the source's GPU code alone, for its figures. Its host code may need other sources.
+pub(crate) fn machine_code(build: &Build) -> Result<Vec<u8>> {
+    let mut objects = gpu::objects(build)?;
+    objects.files = objects.files.split_off(build.sources.len());
+    link(build, ImageKind::Gpu, &objects, &Nested::default())
 }

@@ -6,7 +6,7 @@ mod report;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, anyhow};
@@ -15,7 +15,7 @@ use tch_xpu_abi::fault::Options;
 use tch_xpu_abi::gpu::{LIMITS, Limits};
 use tch_xpu_build::emulate::Settings;
 
-use report::Report;
+pub use report::{Folder, Report};
 
 const MOST_GPUS: usize = 16;
 
@@ -40,7 +40,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-fn gpu(name: &str) -> Result<&'static Limits, String> {
+pub fn gpu(name: &str) -> Result<&'static Limits, String> {
     let known = || LIMITS.iter().map(|gpu| gpu.target).join(", ");
     Limits::of(name).ok_or_else(|| format!("wanted one of {}", known()))
 }
@@ -50,46 +50,72 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.gpus.len() <= MOST_GPUS,
         "--as takes at most {MOST_GPUS} GPUs"
     );
-    anyhow::ensure!(
-        Settings::inherited().is_none(),
-        "this already runs under tch-xpu emulate"
-    );
+    let settings = Settings {
+        checks: args.check.then(check_options).transpose()?,
+        gpus: args.gpus,
+        profiles: false,
+    };
+    let report = supervise(
+        &settings,
+        &Folder::new()?,
+        &args.command,
+        &[],
+        &[&args.json],
+    )?;
+    eprint!("{report}");
+    write(&args.json, || {
+        Ok(serde_json::to_string_pretty(&report)? + "\n")
+    })?;
+    Ok(report.status.into())
+}
+
+pub fn check_options() -> anyhow::Result<Options> {
     let options = env::var_os("TCH_XPU_CHECK_OPTIONS").unwrap_or_default();
     let options = Options::default().with_list(&options.to_string_lossy());
-    let settings = Settings {
-        checks: args
-            .check
-            .then_some(options)
-            .transpose()
-            .map_err(|why| anyhow!(why))?,
-        gpus: args.gpus,
-    };
+    options.map_err(|why| anyhow!(why))
+}
+
+/// Runs the command to its end, with `more` variables. `outputs` are the files that are written then.
+pub fn supervise(
+    settings: &Settings,
+    folder: &Folder,
+    command: &[OsString],
+    more: &[(&str, &Path)],
+    outputs: &[&Option<PathBuf>],
+) -> anyhow::Result<Report> {
+    anyhow::ensure!(
+        Settings::inherited().is_none(),
+        "this already runs under tch-xpu emulate or profile"
+    );
     // An earlier report must not stand for a run that is killed, nor a long run end unwritten.
-    if let Some(path) = &args.json {
-        tch_xpu_build::write_file(&std::path::absolute(path)?, b"")?;
+    for path in outputs {
+        write(path, || Ok(String::new()))?;
     }
     let variables = settings.variables(progress)?;
-    let folder = report::Folder::new()?;
     let gpus = settings.gpus.iter().map(|gpu| gpu.name).join(" and ");
     eprintln!("tch-xpu: the CPU executor stands in for {gpus}; no GPU is used");
 
-    let program = &args.command[0];
-    let mut child = Command::new(program)
-        .args(&args.command[1..])
+    let mut child = Command::new(&command[0])
+        .args(&command[1..])
         .envs(variables)
+        .envs(more.iter().copied())
         .env(inner::COMMAND, env::current_exe()?)
         .env(report::FOLDER, folder.path())
         .spawn()
-        .with_context(|| format!("cannot run {}", program.display()))?;
+        .with_context(|| format!("cannot run {}", command[0].display()))?;
     let status = wait(&mut child)?;
+    Report::read(folder, settings, status)
+}
 
-    let report = Report::read(&folder, &settings, status)?;
-    eprint!("{report}");
-    if let Some(path) = &args.json {
-        let text = serde_json::to_string_pretty(&report)? + "\n";
-        tch_xpu_build::write_file(&std::path::absolute(path)?, text.as_bytes())?;
+/// Writes the file, if one was asked for.
+pub fn write(
+    path: &Option<PathBuf>,
+    text: impl FnOnce() -> anyhow::Result<String>,
+) -> anyhow::Result<()> {
+    if let Some(path) = path {
+        tch_xpu_build::write_file(&std::path::absolute(path)?, text()?.as_bytes())?;
     }
-    Ok(report.status.into())
+    Ok(())
 }
 
 /// Ctrl-C reaches the child from the terminal. A request to end is handed on.

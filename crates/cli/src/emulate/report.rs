@@ -120,7 +120,7 @@ pub struct Report {
     checked: bool,
     command_status: u8,
     pub status: u8,
-    launches: u64,
+    pub launches: u64,
     /// Those of which only a sample ran.
     sampled: u64,
     seed: Option<u64>,

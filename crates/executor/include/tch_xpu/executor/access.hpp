@@ -28,6 +28,18 @@ TCH_XPU_INLINE void store(void* address, const void* from, size_t bytes, size_t 
     __builtin_memcpy(address, from, bytes);
 }
 
+/// While it lasts, the accesses are the lanes or the rows of one message.
+struct OneMessage {
+  TCH_XPU_INLINE OneMessage() { mark(true); }
+  TCH_XPU_INLINE ~OneMessage() { mark(false); }
+
+private:
+  static TCH_XPU_INLINE void mark([[maybe_unused]] bool begins) {
+    if constexpr (checked)
+      checked_message(begins);
+  }
+};
+
 template <class T, int N>
 TCH_XPU_INLINE Vector<T, N> load_block(const void* address, size_t alignment) {
   if constexpr (checked) {

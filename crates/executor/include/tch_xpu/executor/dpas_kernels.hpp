@@ -24,6 +24,16 @@ struct Precision {
   bool is_signed;
 };
 
+/// The products that a `dpas` adds to each element.
+constexpr int depth_of(Format operands) { return operands == Format::tf32 ? 8 : 16; }
+constexpr int depth_of(Precision b, Precision a) { return b.bits == 8 || a.bits == 8 ? 32 : 64; }
+
+TCH_XPU_INLINE void note_product([[maybe_unused]] int rows, [[maybe_unused]] int columns,
+                                 [[maybe_unused]] int depth) {
+  if constexpr (checked)
+    checked_product(columns, rows * columns * depth);
+}
+
 /// As `real_dpas`, with 32-bit sums that wrap.
 TCH_XPU_RUNTIME void integer_dpas(void* result, const void* c, const void* b, Precision b_precision,
                                   const void* a, Precision a_precision, int rows, int columns);

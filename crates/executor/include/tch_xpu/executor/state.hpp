@@ -194,6 +194,10 @@ TCH_XPU_HOOK void checked_undefined(const char* what);
 inline constexpr char float_outside[] = "a conversion of a float that its integer cannot hold";
 /// The kernel uses this.
 TCH_XPU_HOOK void checked_feature(Feature feature);
+/// The same for a `dpas`, whose result has this many columns.
+TCH_XPU_HOOK void checked_product(uint32_t columns, uint32_t multiply_adds);
+/// From a call with true to one with false, the accesses are one message of the GPU.
+TCH_XPU_RUNTIME void checked_message(bool begins);
 /// The work-item has set aside more SLM.
 TCH_XPU_HOOK void checked_slm();
 TCH_XPU_RUNTIME void checked_fence(Fence fence);

@@ -60,6 +60,7 @@ TCH_XPU_INLINE Vector<T, N> update_lanes(const Mask<N>& mask, const Addresses& a
                                          const Vector<T, N>& as = 0, const Vector<T, N>& bs = 0) {
   using U = Unsigned<Bytes>;
   using Register = Unsigned<sizeof(T)>;
+  const OneMessage message;
   return generate<T, N>([&](int i) __attribute__((nodebug)) {
     if (!lane(mask, i))
       return T{};

@@ -26,6 +26,7 @@ template <class T, int Blocks, int Width, int Height, BlockOrder O> struct Block
       return arrange(to, first, s.pitch);
     T tile[Height][Blocks * Width];
     __builtin_memset(tile, checked ? checked_surface(s, at.x, sizeof(T)) : 0, sizeof tile);
+    const OneMessage message;
     for (int64_t y = ys.begin; y < ys.end && xs.begin < xs.end; y++)
       executor::load(&tile[y][xs.begin], first + y * s.pitch + xs.begin * sizeof(T),
                      (xs.end - xs.begin) * sizeof(T), 1);
@@ -39,6 +40,7 @@ template <class T, int Blocks, int Width, int Height, BlockOrder O> struct Block
     char* first = s.base + int64_t{at.y} * s.pitch + int64_t{at.x} * int64_t{sizeof(T)};
     if constexpr (checked)
       checked_surface(s, at.x, sizeof(T));
+    const OneMessage message;
     for (int64_t y = ys.begin; y < ys.end && xs.begin < xs.end; y++) {
       if (xs.end - xs.begin == Width)
         executor::store(first + y * s.pitch, from + y * pitch, Width * sizeof(T), 1);

@@ -23,16 +23,17 @@ template <class T> constexpr Format accumulator_format(Format operands) {
 
 template <Operand B, Operand A, int Rows, class T, class C, int N>
 TCH_XPU_INLINE Vector<T, N> dpas(const void* c, const void* b, const void* a) {
-  use(N / Rows == 8 ? Feature::dpas_8 : Feature::dpas_16);
   alignas(64) T result[N];
   if constexpr (B == Operand::fp16 || B == Operand::bf16 || B == Operand::tf32) {
     constexpr Format format = B == Operand::fp16   ? Format::f16
                               : B == Operand::bf16 ? Format::bf16
                                                    : Format::tf32;
+    note_product(Rows, N / Rows, depth_of(format));
     real_dpas<format, N / Rows>(result, accumulator_format<T>(format), c,
                                 accumulator_format<C>(format), b, a, Rows);
   } else {
     static_assert(sizeof(T) == 4 && sizeof(C) == 4, "an integer dpas has 32-bit accumulators");
+    note_product(Rows, N / Rows, depth_of(precision_of(B), precision_of(A)));
     integer_dpas(result, c, b, precision_of(B), a, precision_of(A), Rows, N / Rows);
   }
   return read_lanes<T, N>(result);

@@ -42,6 +42,7 @@ template <class T, int N, int Depth, size_t Bytes = sizeof(T), size_t Skip = 0> 
     } else {
       T result[N * Depth];
       write_lanes(result, otherwise);
+      const OneMessage message;
       for (int i = 0; i < N; i++) {
         if (!lane(mask, i))
           continue;
@@ -64,6 +65,7 @@ template <class T, int N, int Depth, size_t Bytes = sizeof(T), size_t Skip = 0> 
       if (mask[0])
         store_block(address_of(addresses[0]), data, Bytes);
     } else {
+      const OneMessage message;
       for (int i = 0; i < N; i++) {
         if (!lane(mask, i))
           continue;

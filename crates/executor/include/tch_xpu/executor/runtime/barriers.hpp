@@ -51,6 +51,11 @@ struct SubGroup {
   uint32_t id, first, size;
 };
 
+TCH_XPU_INLINE void count_barrier() {
+  if (checked && Profile::current)
+    Profile::current->note_barrier();
+}
+
 void check_named(const Scheduler& s, uint32_t id) {
   if (id >= barrier_ids)
     fail("a named barrier's id is above 32");
@@ -65,6 +70,7 @@ bool barrier(Team team, [[maybe_unused]] Fence fence) {
   if constexpr (checked)
     checker().order.fence(s.item.linear, fence);
   if (team == Team::group) {
+    count_barrier();
     if constexpr (checked)
       checker().order.signal_group(s.item.linear);
     s.used_barriers |= 1;
@@ -102,6 +108,7 @@ void absent_lane(uint32_t lane, bool is_shuffle) {
 
 void barrier_signal() {
   Scheduler& s = *Scheduler::current;
+  count_barrier();
   if constexpr (checked)
     checker().order.signal_group(s.item.linear);
   signal(s, 0, true, true, s.grid.group_size, s.grid.group_size);
@@ -118,6 +125,7 @@ void named_signal(uint32_t id, bool produces, bool consumes, uint32_t producers,
                   uint32_t consumers) {
   Scheduler& s = *Scheduler::current;
   check_named(s, id);
+  count_barrier();
   signal(s, id, produces, consumes, producers, consumers);
   if constexpr (checked)
     checker().order.release(s.item.linear, id, s.running->signalled[id]);

@@ -26,13 +26,16 @@ public:
       features |= it.features;
   }
 
+  static uint32_t registers_of(const Launch& launch) {
+    return launch.registers ? launch.registers : &tch_xpu_large_registers ? 256 : 128;
+  }
+
   /// From the dispatcher, which has the line.
   void judge(const Launch& launch, Reports& reports) const {
     const auto report = [&](auto... text) {
       reports.report_outside(FaultKind::hardware, reports.sites.of_host(), {}, text...);
     };
-    const bool is_large =
-        launch.registers ? launch.registers == 256 : &tch_xpu_large_registers != nullptr;
+    const bool is_large = registers_of(launch) == 256;
     const Grid& grid = launch.grid;
     for (const Target& it : targets) {
       // The GPU's compiler makes sub-groups wide enough if it may. Narrow engines come in greater

@@ -36,12 +36,24 @@ template <size_t Bytes, Access Kind> __attribute__((noinline)) void follow(const
   follow(address, Bytes, Kind);
 }
 
+TCH_XPU_INLINE void count(const void* address, size_t bytes, Access access) {
+  if (Profile* profile = Profile::current) [[unlikely]]
+    profile->note_access(address, bytes, access);
+}
+
+__attribute__((noinline)) void count_and_follow(const char* address, size_t bytes, Access access) {
+  count(address, bytes, access);
+  follow(address, bytes, access);
+}
+
 /// An access through a pointer, which the kernel makes itself once this returns. `Bytes` is 0 if
 /// the size varies.
 template <Access Kind, size_t Bytes = 0>
 TCH_XPU_INLINE void announce(const char* address, size_t bytes = Bytes) {
   if (const Trial* trial = Trial::current)
     return Kind == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
+  if (Profile::current) [[unlikely]]
+    return count_and_follow(address, bytes, Kind);
   if constexpr (Bytes == 0)
     follow(address, bytes, Kind);
   else if (!Session::current->global.passes_again(address, Bytes, Kind == Access::write))
@@ -103,6 +115,7 @@ __attribute__((noinline)) void judge_store(void* address, const void* from, size
 void checked_load(void* to, const void* address, size_t bytes, size_t alignment) {
   if (Trial::current)
     return try_move(to, address, bytes, alignment, Access::read);
+  count(address, bytes, Access::read);
   if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(to, address, bytes, alignment, false))
     judge_load(to, address, bytes, alignment);
 }
@@ -110,6 +123,7 @@ void checked_load(void* to, const void* address, size_t bytes, size_t alignment)
 void checked_store(void* address, const void* from, size_t bytes, size_t alignment) {
   if (Trial::current)
     return try_move(address, from, bytes, alignment, Access::write);
+  count(address, bytes, Access::write);
   if (!moved_any_lane<uint32_t, uint16_t, uint64_t, uint8_t>(address, from, bytes, alignment, true))
     judge_store(address, from, bytes, alignment);
 }
@@ -119,6 +133,7 @@ void checked_atomic_load(void* to, const void* address, size_t bytes, Atomic use
                         : use == Atomic::replaces ? Access::atomic_write
                                                   : Access::atomic_update;
   checker().check_alignment(address, bytes);
+  count(address, bytes, access);
   std::memset(to, 0, bytes);
   if ((atomic_is_permitted = checker().permits(static_cast<const char*>(address), bytes, access)))
     std::memcpy(to, address, bytes);
@@ -175,6 +190,17 @@ void checked_undefined(const char* what) {
 void checked_feature(Feature feature) {
   if (!Session::current->hardware.has(feature))
     checker().hardware.report_lack(feature, checker().reports);
+}
+
+void checked_product(uint32_t columns, uint32_t multiply_adds) {
+  if (Profile* profile = Profile::current)
+    profile->note_product(multiply_adds);
+  checked_feature(columns == 8 ? Feature::dpas_8 : Feature::dpas_16);
+}
+
+void checked_message(bool begins) {
+  if (Profile* profile = Profile::current)
+    profile->set_joining(begins);
 }
 
 void checked_slm() {

@@ -5,6 +5,7 @@
 #include <tch_xpu/executor/runtime/check/hardware.hpp>
 #include <tch_xpu/executor/runtime/check/local_memory.hpp>
 #include <tch_xpu/executor/runtime/check/trial.hpp>
+#include <tch_xpu/executor/runtime/profile/profile.hpp>
 
 // `TCH_XPU_ALLOW_HERE` puts its rules there.
 extern "C" __attribute__((weak, visibility("hidden"))) const char __start_tch_xpu_allowed[],
@@ -106,18 +107,25 @@ public:
     const std::lock_guard lock(mutex);
     if (reports.has_ended)
       return {};
-    schedule = {on.grid, groups, reports.choice};
+    Listener* const listener = Listener::get();
+    // A profile needs the lanes of each thread together.
+    schedule = {on.grid, groups, listener && !on.grid.has_groups ? Choice{} : reports.choice};
     hardware = Hardware(launch.device);
     all_groups += groups, groups_run += schedule.count;
     regions.begin_kernel(on, launch);
     if (!global.begin_kernel(on.grid))
       return GlobalMemory::too_long;
     current = this;
-    if (is_described && schedule.count == groups && global.is_first_kernel() && copied.empty() &&
-        Trial::passes(regions, global.tick_of_trial(), on_all_threads))
-      global.end_trial();
-    else
+    if (listener) {
+      Profile profile(*listener, on, regions);
       run_in_order(on);
+      profile.finish(launch, Hardware::registers_of(launch), groups, schedule.count);
+    } else if (is_described && schedule.count == groups && global.is_first_kernel() &&
+               copied.empty() && Trial::passes(regions, global.tick_of_trial(), on_all_threads)) {
+      global.end_trial();
+    } else {
+      run_in_order(on);
+    }
     global.is_sampled |= schedule.count < groups;
     if (!is_described || regions.emulator) {
       // A graph may run the kernel again.

@@ -100,6 +100,7 @@ void move_block(char* registers, size_t size, const BlockLayout& layout, const C
   if (!stores)
     std::memset(registers, 0, size);
   const Overlap xs(at.x, width, s.width_bytes / bytes);
+  const OneMessage message;
   for (int y = 0; y < layout.height; y++) {
     const int64_t line = int64_t{at.y} + y, inside = (xs.end - xs.begin) * bytes;
     const bool is_on_surface = line >= 0 && line < s.height && inside > 0;
@@ -126,7 +127,7 @@ struct Product {
   void operator()(void* to, const void* from_c, const void* from_b, const void* from_a) const {
     if (rows < 1 || rows > 8)
       fail("a dpas has 1 to 8 rows");
-    use(Feature::dpas_16);
+    note_product(rows, 16, operands == Format::f32 ? depth_of(b, a) : depth_of(operands));
     if (operands == Format::f32)
       return integer_dpas(to, from_c, from_b, b, from_a, a, rows, 16);
     const auto real = operands == Format::f16    ? real_dpas<Format::f16, 16>

@@ -126,7 +126,7 @@ private:
     size_t a_row = 32, b_bytes = 512;
     if (product.operands == Format::f32) {
       product.b = precision(kind), product.a = precision(it->name[2]);
-      const int depth = product.a.bits == 8 || product.b.bits == 8 ? 32 : 64;
+      const int depth = depth_of(product.b, product.a);
       a_row = depth * product.a.bits / 8, b_bytes = 2 * depth * product.b.bits;
     } else if (kind != it->name[2]) {
       refuse(it->text);
@@ -173,6 +173,7 @@ private:
     if (it->name.size() != 2 || it->name[1] != "slm" || it->shape.ends_with('t') ||
         (bits != 32 && !is_padded))
       refuse(it->text);
+    const OneMessage message;
     for (int i = 0; i < it->size; i++)
       for (int j = 0; j < depth; j++) {
         char* const memory = address_of(uint32_t(bits_of(offsets, i) + 4 * j));
