@@ -1,5 +1,5 @@
-// The connection to `tch-xpu profile`, which answers each line of JSON with a number. Its `listener.rs`
-// has the other end.
+// The connection to `tch-xpu profile`, which answers each line of JSON with a number. Its
+// `listener.rs` has the other end.
 #pragma once
 
 #include <tch_xpu/executor/runtime/check/sites.hpp>
