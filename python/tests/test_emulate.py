@@ -148,7 +148,7 @@ def test_a_sycl_extension_is_installed_run_and_checked(emulate, installed, tmp_p
     done, report = use("30 xpu twice")
     place = f"twice.sycl:{line_of(folder / 'twice.sycl', 'the overrun')}"
     assert "RuntimeError: kernel `twice(" in done.stderr and place in done.stderr
-    assert [fault["kind"] for fault in report["faults"]] == ["read-outside"]
+    assert [it["kind"] for it in report["faults"]] == ["read-outside", "write-outside"]
     assert "on device 0 is in the memory of device 1" in use("32 xpu:1 twice")[0].stderr
     assert "from the 'XPU' backend" in use("32 xpu for_cpu")[0].stderr
 

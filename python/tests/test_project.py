@@ -61,7 +61,7 @@ def test_the_letter_case_of_gpu_targets_does_not_count(new_wheel, tmp_path):
         ("targets", 'variants.property = "A b"\ntargets', 7, "a property name"),
         ("targets", 'variants.provider = ""\ntargets', 7, "wanted a requirement"),
         ("targets", f'variants.provider = "{INTELS}"\ntargets', 7, "`device_ip`"),
-        ("targets", 'needs = ["fp64",\n"xmx"]\ntargets', 8, "fp64, found `xmx`"),
+        ("targets", 'needs = ["fp64",\n"xmx"]\ntargets', 8, "dpasw, found `xmx`"),
         ('["cpu"]', '"cpu"', 7, "expected a sequence"),
         ('["cpu"]', '["cpu]', 7, "string"),
         ("targets =", "targets\u00a0=", 7, "retype the line's U+00A0"),

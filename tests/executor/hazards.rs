@@ -75,6 +75,7 @@ fn each_hazard_is_a_fault_on_its_line() {
         ),
         ("into_next_array", 32, SlmOutside, "outside the 128 of SLM"),
         ("misaligned_vector", 32, Misaligned, "aligned to 8 bytes"),
+        ("misaligned_copy", 32, Misaligned, "aligned to 8 bytes"),
         ("missing_lane", 32, Undefined, "does not exist"),
         (
             "early_return",
@@ -92,13 +93,14 @@ fn each_hazard_is_a_fault_on_its_line() {
         (
             "short_workspace",
             32,
-            ReadOutside,
+            WriteOutside,
             "byte 124 of the dispatcher's allocation",
         ),
         ("waiting", 32, Waits, "its dispatcher waits"),
         ("merged_stores", 32, WriteOutside, "byte 128 of `y`"),
         ("merged_plain_stores", 32, WriteOutside, "byte 140 of `y`"),
     ] {
+        println!("{name}");
         let fault = caught(name, "Out", n, kind);
         assert!(fault.text().contains(words), "{fault}");
         assert_line(&fault);

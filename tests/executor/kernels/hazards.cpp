@@ -190,8 +190,16 @@ GROUPS(into_next_array) {
 
 GROUPS(misaligned_vector) {
   const auto* halves = reinterpret_cast<const half*>(x) + (ok ? 4 : 1);
-  const auto four = *reinterpret_cast<const sycl::vec<half, 4>*>(halves); // FAULT misaligned_vector
+  const auto* vectors = reinterpret_cast<const sycl::vec<half, 4>*>(halves);
+  const auto& four = *vectors; // FAULT misaligned_vector
   y[i] = four[0] + four[3];
+}
+
+GROUPS(misaligned_copy) {
+  using Four = sycl::vec<half, 4>;
+  const auto* from = reinterpret_cast<const Four*>(x + !ok);
+  if (i < n / 2)
+    reinterpret_cast<Four*>(y)[i] = *from; // FAULT misaligned_copy
 }
 
 GROUPS(missing_lane) {
@@ -216,8 +224,9 @@ PLAIN(long_fill) {
 PLAIN(short_workspace) {
   float* own = sycl::malloc_device<float>(ok ? n : n - 1, *queue);
   queue->parallel_for(n, [=](sycl::id<1> i) {
-    y[i] = x[i] + (i == n - 1 ? own[i] * 0 : 0);
-  }); // FAULT short_workspace
+    own[i] = x[i]; // FAULT short_workspace
+    y[i] = x[i];
+  });
   queue->wait();
   sycl::free(own, *queue);
 }

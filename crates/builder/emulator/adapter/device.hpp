@@ -56,7 +56,8 @@ inline std::deque<ur_device_handle_t_>& devices() {
 
 inline std::string extensions(const ur_device_handle_t_& it) {
   return std::string("cl_khr_fp16 cl_khr_int64_base_atomics cl_khr_int64_extended_atomics "
-                     "cl_khr_subgroups cl_intel_subgroups cl_intel_required_subgroup_size "
+                     "cl_khr_il_program cl_khr_subgroups cl_intel_subgroups "
+                     "cl_intel_required_subgroup_size "
                      "cl_intel_bfloat16_conversions cl_intel_split_work_group_barrier "
                      "cl_intel_subgroup_matrix_multiply_accumulate") +
          (it.has_fp64 ? " cl_khr_fp64" : "") +

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include <sycl/ext/intel/esimd.hpp>
+#include <tch_xpu/checked.hpp>
 #include <tch_xpu/kernel.hpp>
 
 namespace esimd = sycl::ext::intel::esimd;
@@ -111,4 +112,6 @@ PRODUCTS(16)
 #endif
 #ifdef SELFTEST_DPAS_8
 PRODUCTS(8)
+// The executor runs both widths, though no one GPU has them.
+TCH_XPU_ALLOW(selftest_dpas_8, "hardware")
 #endif

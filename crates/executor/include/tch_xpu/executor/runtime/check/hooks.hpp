@@ -46,10 +46,23 @@ __attribute__((noinline)) void count_and_follow(const char* address, size_t byte
   follow(address, bytes, access);
 }
 
+__attribute__((noinline)) void follow_misaligned(const char* address, size_t bytes, Access access) {
+  if (!Scheduler::current->is_private(address))
+    checker().check_alignment(address, std::min<size_t>(bytes, 8));
+  if (Trial::current)
+    Trial::give_up();
+  count_and_follow(address, bytes, access);
+}
+
 /// An access through a pointer, which the kernel makes itself once this returns. `Bytes` is 0 if
 /// the size varies.
 template <Access Kind, size_t Bytes = 0>
 TCH_XPU_INLINE void announce(const char* address, size_t bytes = Bytes) {
+  // A hook has a size only if the access promises to be so aligned. That is all that is left of the
+  // type of a vector that is copied whole.
+  if constexpr (Bytes >= 4)
+    if (reinterpret_cast<uintptr_t>(address) % std::min<size_t>(Bytes, 8)) [[unlikely]]
+      return follow_misaligned(address, Bytes, Kind);
   if (const Trial* trial = Trial::current)
     return Kind == Access::write ? trial->write(address, bytes) : trial->read(address, bytes);
   if (Profile::current) [[unlikely]]
