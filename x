@@ -66,6 +66,10 @@ test_workspace() {
   TCH_XPU_DEVICE=cpu TCH_XPU_RUN_SPIRV=1 cargo_test --test={maps,folds}
   step "the operators in checked mode"
   TCH_XPU_DEVICE=cpu TCH_XPU_CHECK=1 cargo_test "${ops[@]}"
+  step "the operators' profile"
+  local command
+  command=$(provide_package >&2 && command -v tch-xpu)
+  TCH_XPU_DEVICE=cpu TCH_XPU_CHECK=1 TCH_XPU_TEST_COMMAND=$command cargo_test --test=profile -- --ignored
   if [[ -z $release ]]; then
     step "the core on the 2026 stack"
     on_stack 2026 core

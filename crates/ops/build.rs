@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tch_xpu_build::Kernels;
 
-/// These load 2-D blocks into `dpas` tiles, which they keep in the large register file.
-const ON_MATRIX_ENGINE: [&str; 2] = ["attention", "gemm"];
+/// These load 2-D blocks into `dpas` tiles.
+const ON_MATRIX_ENGINE: [&str; 3] = ["attention", "gemm", "paged"];
 
 fn main() {
     // A dependant's build script finds the public headers in DEP_TCH_XPU_OPS_INCLUDE.
@@ -37,7 +37,7 @@ fn kernels(name: &str) -> Kernels {
     let mut kernels = Kernels::new(name);
     kernels.files(sources).include("include");
     if ON_MATRIX_ENGINE.contains(&name) {
-        kernels.needs(["block2d", "dpas16"]).grf(256);
+        kernels.needs(["block2d", "dpas16"]);
     }
     kernels
 }

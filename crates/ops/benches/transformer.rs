@@ -5,12 +5,13 @@
 //!
 //! There torch computes `rms_norm` in several passes. python/benches/fused.py has the fused peer.
 
+mod serving;
 mod versus;
 
 use criterion::Throughput;
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Result, XpuKind, XpuTensor};
-use tch_xpu_ops::{self as ops, Pairs};
+use tch_xpu_ops::{self as ops, Gguf, Packed, Pairs};
 use versus::Versus;
 
 /// What a rate counts.
@@ -31,7 +32,9 @@ fn main() -> Result<()> {
     let mut bench = Bench(Versus::start()?);
     rows(&mut bench)?;
     products(&mut bench)?;
-    attention(&mut bench)
+    attention(&mut bench)?;
+    serving::fused(&mut bench)?;
+    serving::paged(&mut bench)
 }
 
 /// Llama 3 8B has rows of 4096 and 14336, 32 heads of 128, and 128256 tokens.
@@ -118,6 +121,8 @@ fn products(bench: &mut Bench) -> Result<()> {
     for (name, m, n, work) in [
         ("linear", 256, 4096, Work::Flop(2 * 256 * 4096 * 4096)),
         ("linear_row", 1, 14336, STREAM),
+        ("linear_8_rows", 8, 4096, STREAM),
+        ("linear_32_rows", 32, 4096, STREAM),
     ] {
         let inputs = bench.inputs([&[m, 4096], &[n, 4096]], Kind::Half)?;
         bench.compare(name, work, inputs, |[x, w]| ops::linear(x, w, None), linear);
@@ -136,6 +141,18 @@ fn products(bench: &mut Bench) -> Result<()> {
         |[x, w]| ops::linear_q4_0(x, w, None),
         linear,
     );
+    let weight = Packed::from_gguf(&blocks.to_xpu(&bench.0.xpu)?, Gguf::Q4_0)?;
+    for (name, m) in [("linear_packed_row", 1), ("linear_packed_32_rows", 32)] {
+        let inputs = bench.inputs([&[m, 4096], &[14336, 4096]], Kind::Half)?;
+        let work = Work::Flop(2 * m * 4096 * 14336);
+        bench.compare(
+            name,
+            work,
+            inputs,
+            |[x, _]| ops::linear_packed(x, &weight, None),
+            linear,
+        );
+    }
     Ok(())
 }
 

@@ -8,11 +8,10 @@
 
 namespace tch_xpu::transformer {
 
-inline constexpr int slice = 256;
 inline constexpr int most_items = 32;
 
 /// One group for each row, of as few work-items as hold it.
-inline sycl::nd_range<1> group_per_row(int64_t rows, int64_t cols) {
+inline sycl::nd_range<1> group_per_row(int64_t rows, int64_t cols, int slice) {
   const size_t items = std::min<int64_t>(div_up(cols, slice), most_items);
   return {rows * items, items};
 }
@@ -21,7 +20,7 @@ inline sycl::nd_range<1> group_per_row(int64_t rows, int64_t cols) {
 struct Slices {
   int64_t first, step;
 
-  ESIMD_INLINE explicit Slices(sycl::nd_item<1> item)
+  ESIMD_INLINE Slices(sycl::nd_item<1> item, int slice)
       : first(item.get_local_id(0) * slice), step(item.get_local_range(0) * slice) {}
 };
 
@@ -39,6 +38,13 @@ struct Exchange {
     simd<float, most_items> values = esimd::slm_block_load<float, most_items>(offset);
     values.merge(fill, simd<uint32_t, most_items>(0, 1) >= uint32_t(item.get_local_range(0)));
     return values;
+  }
+
+  /// The sum over the group.
+  ESIMD_INLINE float total(sycl::nd_item<1> item, Piece own) const {
+    put(item, sum_of(own));
+    esimd::barrier();
+    return sum_of(all(item, 0));
   }
 };
 

@@ -3,7 +3,29 @@
 
 #include "lanes.hpp"
 
+#include <sycl/ext/intel/experimental/grf_size_properties.hpp>
+
+// A signature's conditions on the length of a surface's rows.
+#define TCH_XPU_SURFACE_ROW(name) " " #name " % 8 == 0, " #name " >= 32, " #name " <= 8388608"
+
 namespace tch_xpu::transformer {
+
+template <int Dims, class Body> struct Large {
+  Body body;
+
+  auto get(sycl::ext::oneapi::experimental::properties_tag) const {
+    return sycl::ext::oneapi::experimental::properties{
+        sycl::ext::intel::experimental::grf_size<256>};
+  }
+  void operator()(sycl::nd_item<Dims> item) const SYCL_ESIMD_KERNEL { body(item); }
+};
+
+/// Launches with 256 registers, for large tiles. That halves the threads, so a kernel that memory
+/// limits keeps 128.
+template <int Dims, class Body>
+void launch_large(sycl::queue& queue, sycl::nd_range<Dims> range, Body body) {
+  queue.parallel_for(range, Large<Dims, Body>{body});
+}
 
 // One `dpas` adds the product of a left tile, 8 by 16, and a right tile, 16 by 16, to 8 by 16 sums.
 // The right tile is in VNNI order: each two rows are interleaved.
@@ -58,6 +80,10 @@ template <class T, int Width, int Height, int Count = 1, class E = T> struct Blo
       : message(reinterpret_cast<const E*>(s.first), s.cols * sizeof(T) - 1, s.rows - 1,
                 s.stride * sizeof(T) - 1, 0, 0) {}
 
+  ESIMD_INLINE void move_to_start(uint64_t address) {
+    message.set_data_pointer(reinterpret_cast<E*>(address));
+  }
+  ESIMD_INLINE void set_last_row(int row) { message.set_surface_height(row); }
   ESIMD_INLINE void move_to_row(int row) { message.set_y(row); }
   ESIMD_INLINE void move_to_col(int col) { message.set_x(uint32_t(col) * sizeof(T) / sizeof(E)); }
 };

@@ -47,7 +47,11 @@ impl<K> Call<K> {
 
     /// A new contiguous tensor for a kernel to fill.
     pub(crate) fn output(&self, shape: impl AsRef<[i64]>) -> Result<Tensor> {
-        self.xpu.empty(shape, self.kind)
+        self.output_of(shape, self.kind)
+    }
+
+    pub(crate) fn output_of(&self, shape: impl AsRef<[i64]>, kind: Kind) -> Result<Tensor> {
+        self.xpu.empty(shape, kind)
     }
 
     /// The family's kernels on the call's device.

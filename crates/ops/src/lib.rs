@@ -4,7 +4,7 @@
 //!
 //! | Feature | Families |
 //! |---|---|
-//! | `transformer` (default) | `norm`, `rope`, `activation`, `gemm`, `attention` |
+//! | `transformer` (default) | `norm`, `rope`, `activation`, `gemm`, `attention`, `paged` |
 //! | `general` | `elementwise`, `reduce`, `random`, `indexing`, `concat`, `scan`, `sort`, `arange` |
 //! | `aten` | none: it lets those that are on serve torch's own operators |
 
@@ -30,6 +30,8 @@ mod gemm;
 mod indexing;
 #[cfg(feature = "norm")]
 mod norm;
+#[cfg(feature = "paged")]
+mod paged;
 #[cfg(feature = "random")]
 mod random;
 #[cfg(feature = "reduce")]
@@ -71,6 +73,8 @@ pub use gemm::*;
 pub use indexing::*;
 #[cfg(feature = "norm")]
 pub use norm::*;
+#[cfg(feature = "paged")]
+pub use paged::*;
 #[cfg(feature = "random")]
 pub use random::*;
 #[cfg(feature = "reduce")]

@@ -20,18 +20,20 @@ fn last_rows(matrix: &Tensor) -> Tensor {
     matrix.narrow(0, -16, 16)
 }
 
+/// Sums of their products are exact, in whatever order a kernel takes them for a shape.
+fn whole(shape: [i64; 2]) -> Tensor {
+    Tensor::randint_low(-4, 5, shape, HALF)
+}
+
 /// The same rows give the same bits, wherever they lie. The other tests say that those are right.
 #[test]
 #[ignore = "needs 5 GiB of memory"]
 fn rows_past_4_gib_are_like_any_others() {
     let _turn = TURN.lock();
     // Pages that nothing writes take no memory.
-    let (huge, small) = (
-        Tensor::empty([ROWS, COLS], HALF),
-        Tensor::randn([16, COLS], HALF),
-    );
+    let (huge, small) = (Tensor::empty([ROWS, COLS], HALF), whole([16, COLS]));
     last_rows(&huge).copy_(&small);
-    let x = Tensor::randn([2, COLS], HALF);
+    let x = whole([2, COLS]);
     let table = Tensor::randn([1, 64], (Kind::Float, Device::Cpu));
     let same = |name: &str, op: &dyn Fn(&Tensor) -> tch_xpu::Result<Tensor>| {
         assert!(
@@ -48,7 +50,7 @@ fn rows_past_4_gib_are_like_any_others() {
     });
     same("one row", &|rows| ops::linear(&x.get(0), rows, None));
     same("linear", &|rows| Ok(ops::linear(&x, rows, None)?.tr()));
-    let narrow = Tensor::randn([COLS, 32], HALF);
+    let narrow = whole([COLS, 32]);
     same("gemm", &|rows| ops::gemm(rows, &narrow));
     same("linear's x", &|rows| {
         ops::linear(rows, &narrow.view([32, COLS]), None)

@@ -105,7 +105,9 @@ fn on_line(kernel: &Kernel, line: &Line, computes: bool) -> Vec<String> {
     }
     // A small operand stays in the cache.
     let it = line.work.read;
-    if !computes && it.repeats() >= 1.5 && 3 * it.distinct_bytes >= all.read.distinct_bytes {
+    let is_large = 3 * it.distinct_bytes >= all.read.distinct_bytes
+        && kernel.mean(it.distinct_bytes) >= 16 << 10;
+    if !computes && it.repeats() >= 1.5 && is_large {
         advice.push(format!(
             "each byte is read {:.1} times. Have one thread do all the work that needs it, or share it through SLM.",
             it.repeats()

@@ -1,6 +1,6 @@
 //! A model's files, from a folder or from the Hugging Face hub.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -77,17 +77,38 @@ impl Files {
         Ok(tokenizer)
     }
 
+    /// From the one file, or else from the shards that an index beside it names.
     pub fn weights(&self) -> Result<HashMap<String, Tensor>> {
-        let tensors = reading(&self.weights, |path| {
-            Tensor::read_safetensors(path).map_err(|error| match error {
-                TchError::SafeTensorError { err, .. } => format!(
-                    "it is cut short or no safetensors file ({err}): delete it and download it again"
-                ),
-                other => other.to_string(),
-            })
+        let index = self.weights.with_extension("safetensors.index.json");
+        if self.weights.exists() || !index.exists() {
+            return Ok(tensors(&self.weights)?.into_iter().collect());
+        }
+        let map = reading(&index, |path| -> Result<HashMap<String, String>> {
+            Ok(serde_json::from_value(json(path)?["weight_map"].take())?)
         })?;
-        Ok(tensors.into_iter().collect())
+        let mut all = HashMap::new();
+        for shard in BTreeSet::from_iter(map.values()) {
+            let own = tensors(&index.with_file_name(shard))?.into_iter();
+            all.extend(own.filter(|(name, _)| map.get(name) == Some(shard)));
+        }
+        match map.iter().find(|(name, _)| !all.contains_key(*name)) {
+            Some((name, shard)) => {
+                Err(format!("{shard} lacks {name}, which the index has there").into())
+            }
+            None => Ok(all),
+        }
     }
+}
+
+fn tensors(path: &Path) -> Result<Vec<(String, Tensor)>> {
+    reading(path, |path| {
+        Tensor::read_safetensors(path).map_err(|error| match error {
+            TchError::SafeTensorError { err, .. } => format!(
+                "it is cut short or no safetensors file ({err}): delete it and download it again"
+            ),
+            other => other.to_string(),
+        })
+    })
 }
 
 fn json(path: &Path) -> Result<serde_json::Value> {

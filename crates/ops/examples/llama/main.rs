@@ -4,10 +4,12 @@
 //! cargo run --release -p tch-xpu-ops --example llama -- --prompt "The capital of France is"
 //! ```
 
+mod batch;
 mod config;
 mod files;
 mod generation;
 mod hub;
+mod linear;
 mod model;
 #[cfg(test)]
 mod tests;
@@ -21,6 +23,7 @@ use clap::Parser;
 use tch_xpu::Xpu;
 
 use files::Files;
+use linear::Quantise;
 use model::Model;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -28,16 +31,19 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 /// Continues a text, taking the likeliest token each time.
 #[derive(Parser)]
 struct Options {
-    /// The text to continue
+    /// A text to continue; several are served together
     #[arg(long, default_value = "The capital of France is")]
-    prompt: String,
-    /// A folder with config.json, tokenizer.json and model.safetensors [default: download
-    /// HuggingFaceTB/SmolLM2-135M-Instruct]
+    prompt: Vec<String>,
+    /// A folder with config.json, tokenizer.json and model.safetensors or its shards [default:
+    /// download HuggingFaceTB/SmolLM2-135M-Instruct]
     #[arg(long, value_name = "DIR")]
     model: Option<PathBuf>,
     /// The most tokens to add
     #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(i64).range(1..1 << 24))]
     tokens: i64,
+    /// Quantise the weights of the layers as they are loaded
+    #[arg(long, ignore_case = true)]
+    quantise: Option<Quantise>,
 }
 
 fn main() -> ExitCode {
@@ -56,41 +62,45 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let files = Files::find(options.model.as_deref())?;
     let (config, generation) = (files.config()?, files.generation()?);
     let tokenizer = files.tokenizer()?;
-    let prompt = tokenizer.encode(options.prompt.as_str(), true)?;
-    let prompt = prompt.get_ids();
-    if prompt.is_empty() {
+    let encode = |it: &String| Ok(tokenizer.encode(it.as_str(), true)?.get_ids().to_vec());
+    // What the model is to read next of each text. It is empty once the text has ended.
+    let mut new: Vec<Vec<u32>> = options.prompt.iter().map(encode).collect::<Result<_>>()?;
+    if new.iter().any(Vec::is_empty) {
         return Err("the prompt is empty".into());
     }
-    let positions = prompt.len() as i64 + options.tokens;
-    let mut model = Model::new(&xpu, &config, &files.weights()?, positions)?;
+    let rooms = Vec::from_iter(new.iter().map(|it| it.len() as i64 + options.tokens));
+    let mut model = Model::new(&xpu, &config, &files.weights()?, &rooms, options.quantise)?;
 
-    let mut so_far = Vec::new();
-    let mut next_after = |tokens: &[u32]| {
-        so_far.extend(tokens);
-        generation.choose(&model.logits_after(tokens)?, &so_far)
-    };
-    // The prompt's pass also loads the kernels, so only the passes after it are timed.
-    let mut token = next_after(prompt)?;
-
-    let mut text = tokenizer.decode_stream(true);
-    let mut show = |token: u32| -> Result<()> {
-        write!(out, "{}", text.step(token)?.unwrap_or_default())?;
-        Ok(out.flush()?)
-    };
-    prompt.iter().try_for_each(|&token| show(token))?;
-
-    let (started, mut passes) = (Instant::now(), 0);
-    while !generation.ends_text(token) {
-        show(token)?;
-        if passes + 1 == options.tokens {
+    // The first text is shown as it grows, and the others at the end.
+    let (mut texts, mut stream, mut shown) = (new.clone(), tokenizer.decode_stream(true), 0);
+    let (mut started, mut timed) = (Instant::now(), 0);
+    for pass in 0..options.tokens {
+        let logits = model.logits_after(&new)?;
+        let going = new.iter_mut().zip(&mut texts).filter(|it| !it.0.is_empty());
+        for (row, (new, text)) in (0..).zip(going) {
+            let token = generation.choose(&logits.f_get(row)?, text)?;
+            *new = Vec::from_iter((!generation.ends_text(token)).then_some(token));
+            text.extend(&*new);
+            timed += 1;
+        }
+        // The prompts' pass also loads the kernels, so only the passes after it are timed.
+        if pass == 0 {
+            (started, timed) = (Instant::now(), 0);
+        }
+        for &token in &texts[0][std::mem::replace(&mut shown, texts[0].len())..] {
+            write!(out, "{}", stream.step(token)?.unwrap_or_default())?;
+        }
+        out.flush()?;
+        if new.iter().all(Vec::is_empty) {
             break;
         }
-        token = next_after(&[token])?;
-        passes += 1;
     }
+    let rate = f64::from(timed) / started.elapsed().as_secs_f64();
     writeln!(out)?;
-    if passes > 0 {
-        let rate = passes as f64 / started.elapsed().as_secs_f64();
+    for text in &texts[1..] {
+        writeln!(out, "{}", tokenizer.decode(text, true)?)?;
+    }
+    if timed > 0 {
         writeln!(out, "{rate:.1} tokens a second")?;
     }
     Ok(())

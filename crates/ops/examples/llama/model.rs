@@ -1,13 +1,15 @@
-//! The forward pass, in f16. torch only looks up embeddings and fills the cache.
+//! The forward pass, in f16. torch only picks rows.
 
 use std::collections::HashMap;
 
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Xpu, XpuTensor};
-use tch_xpu_ops::{self as ops, Pairs};
+use tch_xpu_ops::{self as ops, PagedOptions, Sequences};
 
 use crate::Result;
+use crate::batch::{BLOCK_SIZE, Batch, Texts};
 use crate::config::Config;
+use crate::linear::{Linear, Quantise};
 
 pub struct Model {
     xpu: Xpu,
@@ -15,12 +17,10 @@ pub struct Model {
     layers: Vec<Layer>,
     norm: Tensor,
     head: Tensor,
-    /// Of the angles of rotation, `[positions, head size / 2]`.
-    cos: Tensor,
-    sin: Tensor,
+    /// Of the angles of rotation, `[positions, head size]`.
+    cos_sin: Tensor,
     eps: f64,
-    /// How many positions the caches hold.
-    seen: i64,
+    texts: Texts,
 }
 
 struct Layer {
@@ -29,7 +29,7 @@ struct Layer {
     k: Linear,
     v: Linear,
     out: Linear,
-    /// `[1, kv heads, positions, head size]`.
+    /// `[blocks, block size, kv heads, head size]`.
     keys: Tensor,
     values: Tensor,
     mlp_norm: Tensor,
@@ -38,20 +38,19 @@ struct Layer {
     down: Linear,
 }
 
-struct Linear {
-    weight: Tensor,
-    bias: Option<Tensor>,
-}
-
 impl Model {
-    /// A model with room for a text of `positions` tokens.
+    /// A model for texts of up to `rooms` tokens each. The embeddings and the head are never quantised.
     pub fn new(
         xpu: &Xpu,
         config: &Config,
         tensors: &HashMap<String, Tensor>,
-        positions: i64,
+        rooms: &[i64],
+        quantise: Option<Quantise>,
     ) -> Result<Self> {
-        let most = config.max_position_embeddings;
+        let (most, positions) = (
+            config.max_position_embeddings,
+            rooms.iter().copied().max().unwrap_or(0),
+        );
         if positions > most {
             let found = format!("{positions}: shorten the prompt or lower --tokens");
             return Err(format!("the model takes {most} tokens in all, not {found}").into());
@@ -70,27 +69,33 @@ impl Model {
                     format!("config.json wants {name} to be {shape:?}, found {found:?}").into(),
                 );
             }
-            Ok(Some(tensor.f_to_kind(Kind::Half)?.to_xpu(xpu)?))
+            Ok(Some(tensor.shallow_clone()))
         };
-        let weight = |name: &str, shape: &[i64]| -> Result<Tensor> {
+        let saved = |name: &str, shape: &[i64]| -> Result<Tensor> {
             let missing = || format!("the model has no tensor {name}.weight").into();
             optional(format!("{name}.weight"), shape)?.ok_or_else(missing)
         };
+        let half = |it: Tensor| -> Result<Tensor> { Ok(it.f_to_kind(Kind::Half)?.to_xpu(xpu)?) };
         let (hidden, inner, size) = (
             config.hidden_size,
             config.intermediate_size,
             config.head_size(),
         );
         let (q_cols, kv_cols) = (config.heads() * size, config.kv_heads() * size);
-        let cache = || xpu.empty([1, config.kv_heads(), positions, size], Kind::Half);
+        let texts = Texts::new(xpu, rooms)?;
+        let cache = || {
+            xpu.empty(
+                [texts.blocks, BLOCK_SIZE, config.kv_heads(), size],
+                Kind::Half,
+            )
+        };
         let layer = |index: usize| -> Result<Layer> {
-            let norm = |name: &str| weight(&format!("model.layers.{index}.{name}"), &[hidden]);
+            let norm =
+                |name: &str| half(saved(&format!("model.layers.{index}.{name}"), &[hidden])?);
             let linear = |name: &str, from: i64, to: i64| -> Result<Linear> {
                 let name = format!("model.layers.{index}.{name}");
-                Ok(Linear {
-                    weight: weight(&name, &[to, from])?,
-                    bias: optional(format!("{name}.bias"), &[to])?,
-                })
+                let bias = optional(format!("{name}.bias"), &[to])?;
+                Linear::new(xpu, &saved(&name, &[to, from])?, bias, quantise)
             };
             Ok(Layer {
                 attention_norm: norm("input_layernorm")?,
@@ -107,10 +112,9 @@ impl Model {
             })
         };
 
-        let range = |n: i64| Tensor::f_arange(n, (Kind::Double, Device::Cpu));
-        let rates = (range(size / 2)? * (-2.0 / size as f64 * config.rope_theta.ln())).exp();
-        let angles = range(positions)?.f_outer(&rates)?;
-        let table = |name: &str| weight(name, &[config.vocab_size, hidden]);
+        let angles = Tensor::f_arange(positions, (Kind::Double, Device::Cpu))?
+            .f_outer(&Tensor::f_from_slice(&config.rates())?)?;
+        let table = |name: &str| half(saved(name, &[config.vocab_size, hidden])?);
         let embeddings = table("model.embed_tokens")?;
         Ok(Self {
             xpu: xpu.clone(),
@@ -122,75 +126,68 @@ impl Model {
             },
             embeddings,
             layers: (0..layers).map(layer).collect::<Result<_>>()?,
-            norm: weight("model.norm", &[hidden])?,
-            cos: angles.f_cos()?.f_to_kind(Kind::Float)?.to_xpu(xpu)?,
-            sin: angles.f_sin()?.f_to_kind(Kind::Float)?.to_xpu(xpu)?,
+            norm: half(saved("model.norm", &[hidden])?)?,
+            cos_sin: half(Tensor::f_cat(&[angles.f_cos()?, angles.f_sin()?], 1)?)?,
             eps: config.rms_norm_eps,
-            seen: 0,
+            texts,
         })
     }
 
-    /// Reads `tokens`, which follow all earlier ones, and gives the logits after the last.
-    pub fn logits_after(&mut self, tokens: &[u32]) -> Result<Tensor> {
-        let count = tokens.len() as i64;
-        let tokens: Vec<i64> = tokens.iter().map(|&token| token.into()).collect();
+    /// Reads the tokens that follow each text. Gives a row of logits for each text that got any.
+    pub fn logits_after(&mut self, new: &[Vec<u32>]) -> Result<Tensor> {
         let known = self.embeddings.size()[0];
-        if let Some(token) = tokens.iter().find(|&&token| token >= known) {
+        if let Some(token) = new.iter().flatten().find(|&&it| i64::from(it) >= known) {
             return Err(
                 format!("the model knows {known} tokens, but the tokenizer gave {token}").into(),
             );
         }
-        let tokens = Tensor::f_from_slice(&tokens)?.to_xpu(&self.xpu)?;
-        let cos = self.cos.f_narrow(0, self.seen, count)?;
-        let sin = self.sin.f_narrow(0, self.seen, count)?;
+        let batch = self.texts.extend(&self.xpu, new)?;
+        let sequences = Sequences {
+            block_table: &self.texts.block_table,
+            query_starts: &batch.query_starts,
+            lengths: &batch.lengths,
+        };
 
         // Each block's output `x` joins the residual stream inside the norm that follows it.
-        let mut x = self.embeddings.f_index_select(0, &tokens)?;
+        let mut x = self.embeddings.f_index_select(0, &batch.tokens)?;
         let mut stream = x.f_zeros_like()?;
-        for layer in &self.layers {
-            (x, stream) = ops::add_rms_norm(&x, &stream, &layer.attention_norm, self.eps)?;
-            x = layer.attend(&x, &cos, &sin, self.seen)?;
-            (x, stream) = ops::add_rms_norm(&x, &stream, &layer.mlp_norm, self.eps)?;
+        for layer in &mut self.layers {
+            ops::fused_add_rms_norm(&mut x, &mut stream, &layer.attention_norm, self.eps)?;
+            x = layer.attend(&x, &self.cos_sin, &batch, sequences)?;
+            ops::fused_add_rms_norm(&mut x, &mut stream, &layer.mlp_norm, self.eps)?;
             let gated = ops::silu_mul(&layer.gate.apply(&x)?, &layer.up.apply(&x)?)?;
             x = layer.down.apply(&gated)?;
         }
-        self.seen += count;
 
-        let (x, stream) = (x.f_select(0, -1)?, stream.f_select(0, -1)?);
-        let (x, _) = ops::add_rms_norm(&x, &stream, &self.norm, self.eps)?;
+        let last = |all: Tensor| all.f_index_select(0, &batch.lasts);
+        let (x, _) = ops::add_rms_norm(&last(x)?, &last(stream)?, &self.norm, self.eps)?;
         Ok(ops::linear(&x, &self.head, None)?)
     }
 }
 
 impl Layer {
-    /// `x` is `[count, hidden]`, for the positions from `seen` on.
-    fn attend(&self, x: &Tensor, cos: &Tensor, sin: &Tensor, seen: i64) -> Result<Tensor> {
-        let (count, size) = (x.size()[0], self.keys.size()[3]);
+    /// `x` is `[tokens, hidden]`.
+    fn attend(
+        &mut self,
+        x: &Tensor,
+        cos_sin: &Tensor,
+        batch: &Batch,
+        sequences: Sequences<'_>,
+    ) -> Result<Tensor> {
+        let (tokens, size) = (x.size()[0], self.keys.size()[3]);
         let heads = |linear: &Linear| -> Result<Tensor> {
-            Ok(linear.apply(x)?.f_view([1, count, -1, size])?)
+            Ok(linear.apply(x)?.f_view([tokens, -1, size])?)
         };
-        let q = ops::rope(&heads(&self.q)?, cos, sin, Pairs::Halves)?;
-        let k = ops::rope(&heads(&self.k)?, cos, sin, Pairs::Halves)?;
-        let append = |cache: &Tensor, new: Tensor| -> Result<Tensor> {
-            cache
-                .f_narrow(2, seen, count)?
-                .f_copy_(&new.f_transpose(1, 2)?)?;
-            Ok(cache.f_narrow(2, 0, seen + count)?)
-        };
-        let (k, v) = (
-            append(&self.keys, k)?,
-            append(&self.values, heads(&self.v)?)?,
-        );
-
-        // The result is laid out as `q` is, so neither transpose moves any data.
-        let mixed = ops::attention_over_cache(&q.f_transpose(1, 2)?, &k, &v, None)?;
-        self.out
-            .apply(&mixed.f_transpose(1, 2)?.f_view([count, -1])?)
-    }
-}
-
-impl Linear {
-    fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        Ok(ops::linear(x, &self.weight, self.bias.as_ref())?)
+        let (mut q, mut k, v) = (heads(&self.q)?, heads(&self.k)?, heads(&self.v)?);
+        ops::rotary_embedding(&batch.positions, &mut q, Some(&mut k), size, cos_sin, true)?;
+        ops::reshape_and_cache_flash(&k, &v, &mut self.keys, &mut self.values, &batch.slots, None)?;
+        let mixed = ops::paged_attention(
+            &q,
+            &self.keys,
+            &self.values,
+            sequences,
+            PagedOptions::default(),
+        )?;
+        self.out.apply(&mixed.f_view([tokens, -1])?)
     }
 }

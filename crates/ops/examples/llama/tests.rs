@@ -14,6 +14,7 @@ use tch_xpu::tch::{Device, Kind, Tensor};
 use crate::config::Config;
 use crate::files::Files;
 use crate::generation::Generation;
+use crate::linear::Quantise;
 use crate::model::Model;
 use crate::{Options, Result, hub, run};
 
@@ -85,15 +86,29 @@ fn the_logits_are_those_of_plain_tch() {
     let tokens = &tokens.get_ids()[..103];
     let expected = reference(&config, &tensors, tokens);
 
-    // A prompt, more of it over the cache and past a step of 96 keys, and then single tokens.
-    let mut model = Model::new(&Xpu::auto().unwrap(), &config, &tensors, 103).unwrap();
-    for (start, end) in [(0, 5), (5, 100), (100, 101), (101, 102), (102, 103)] {
-        let logits = model.logits_after(&tokens[start..end]).unwrap();
-        let (logits, expected) = (logits.to(Device::Cpu), expected.get(end as i64 - 1));
-        let error =
-            ((logits.to_kind(Kind::Float) - &expected).norm() / expected.norm()).double_value(&[]);
-        println!("after {end} tokens: relative error {error:.1e}");
-        assert!(error <= 1e-2, "after {end} tokens: {error}");
+    // Two texts with the same tokens, each read in its own pieces: prompts, more of them over the
+    // cache, single tokens, and none.
+    let mut model = Model::new(&Xpu::auto().unwrap(), &config, &tensors, &[103, 40], None).unwrap();
+    for pieces in [
+        [0..5, 0..37],
+        [5..100, 37..38],
+        [100..101, 38..40],
+        [101..102, 40..40],
+    ] {
+        let new = pieces.clone().map(|piece| tokens[piece].to_vec());
+        let logits = model.logits_after(&new).unwrap().to(Device::Cpu);
+        let ends = Vec::from_iter(
+            pieces
+                .iter()
+                .filter(|it| !it.is_empty())
+                .map(|it| it.end as i64),
+        );
+        assert_eq!(logits.size()[0], ends.len() as i64);
+        for (logits, end) in logits.to_kind(Kind::Float).unbind(0).iter().zip(ends) {
+            let expected = expected.get(end - 1);
+            let error = ((logits - &expected).norm() / expected.norm()).double_value(&[]);
+            assert!(error <= 1e-2, "after {end} tokens: {error}");
+        }
     }
 }
 
@@ -116,6 +131,87 @@ fn it_knows_the_capital_of_france() {
         out.starts_with(&start) && out.ends_with(" tokens a second\n"),
         "{out}"
     );
+}
+
+#[test]
+fn quantised_it_answers_two_prompts_at_once() {
+    files();
+    for how in ["q4_0", "Q8_0", "fp8"] {
+        let prompts = [
+            "--prompt=The capital of France is",
+            "--prompt=One, two, three, four,",
+        ];
+        let out = llama(&[&prompts[..], &["--tokens=2", "--quantise", how]].concat()).unwrap();
+        // In 4 bits, so small a model forgets the capital. The next test has its logits.
+        let lines = Vec::from_iter(out.lines());
+        assert!(
+            how == "q4_0" || lines[1].starts_with("The capital of France is Paris"),
+            "{how}: {out}"
+        );
+        assert!(
+            lines[2].starts_with("One, two, three, four, five"),
+            "{how}: {out}"
+        );
+    }
+}
+
+#[test]
+fn quantised_its_logits_are_those_of_the_rounded_weights() {
+    let (files, xpu) = (files(), Xpu::auto().unwrap());
+    let (config, mut tensors) = (files.config().unwrap(), files.weights().unwrap());
+    let tokens = vec![504, 3575, 282, 4649, 314];
+    let mut model = Model::new(&xpu, &config, &tensors, &[5], Some(Quantise::Q4_0)).unwrap();
+    for (_, weight) in tensors.iter_mut().filter(|it| it.0.contains("_proj")) {
+        let blocks = weight.to_kind(Kind::Float).view([-1, 32]);
+        let step = blocks.gather(1, &blocks.abs().argmax(1, true), false) / -8;
+        *weight = ((blocks / &step).round().clamp(-8, 7) * step).view_as(weight);
+    }
+    let expected = reference(&config, &tensors, &tokens).get(4);
+    let logits = model.logits_after(&[tokens]).unwrap().to(Device::Cpu);
+    let error = ((logits.get(0) - &expected).norm() / expected.norm()).double_value(&[]);
+    assert!(error <= 1e-2, "{error}");
+}
+
+/// With Llama 3.1's settings, a pair's wavelength is below 2048 up to pair 28, and above 8192 from pair 35.
+#[test]
+fn llama_3_slows_its_long_rotations() {
+    let mut json = read_json(&files().config);
+    (json["head_dim"], json["rope_theta"]) = (json!(128), json!(500_000));
+    let plain = Config::of(&json).unwrap().rates();
+    json["rope_scaling"] = json!({
+        "rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
+        "original_max_position_embeddings": 8192,
+    });
+    let scaled = Config::of(&json).unwrap().rates();
+    assert_eq!(scaled[..29], plain[..29]);
+    assert!((35..64).all(|pair| scaled[pair] == plain[pair] / 8.0));
+    // Pair 32 turns 1.8438 times in 8192 positions: 0.28128 of the way from 1 to 4.
+    assert!((scaled[32] / plain[32] - (0.28128 + 0.71872 / 8.0)).abs() < 1e-4);
+}
+
+#[test]
+fn shards_are_read_by_their_index() {
+    let folder = tempfile::tempdir().unwrap();
+    for (shard, value) in [("a", 1.0), ("b", 2.0)] {
+        let both = ["x", "y"].map(|name| (name, Tensor::from_slice(&[value])));
+        Tensor::write_safetensors(&both, folder.path().join(shard)).unwrap();
+    }
+    let read = |map: Value| {
+        let index = folder.path().join("model.safetensors.index.json");
+        fs::write(index, json!({"weight_map": map}).to_string()).unwrap();
+        Files::find(Some(folder.path())).unwrap().weights()
+    };
+    let tensors = read(json!({"x": "b", "y": "a"})).unwrap();
+    assert_eq!(
+        ["x", "y"].map(|name| tensors[name].double_value(&[0])),
+        [2.0, 1.0]
+    );
+    for (map, part) in [
+        (json!({"z": "a"}), "a lacks z"),
+        (json!({"x": "absent"}), "absent"),
+    ] {
+        assert!(read(map).unwrap_err().to_string().contains(part));
+    }
 }
 
 #[test]
@@ -144,8 +240,8 @@ fn a_model_that_would_run_wrongly_is_refused() {
         config["num_hidden_layers"] = json!(1);
         config[key] = value;
         let next = || {
-            let mut model = Model::new(&xpu, &Config::of(&config)?, tensors, 1)?;
-            Generation::of(&config)?.choose(&model.logits_after(&[token])?, &[token])
+            let mut model = Model::new(&xpu, &Config::of(&config)?, tensors, &[1], None)?;
+            Generation::of(&config)?.choose(&model.logits_after(&[vec![token]])?.get(0), &[token])
         };
         next().unwrap_err().to_string()
     };
@@ -155,7 +251,7 @@ fn a_model_that_would_run_wrongly_is_refused() {
         ("rope_scaling", json!({"factor": 8}), "rope_scaling"),
         ("rope_parameters", json!({"rope_type": "yarn"}), "yarn"),
         ("num_beams", json!(4), "wanted no num_beams"),
-        ("num_attention_heads", json!(18), "64 or 128, found 32"),
+        ("num_attention_heads", json!(18), "128 or 256, found 32"),
         ("num_key_value_heads", json!(2), "found 2 and 9"),
         (
             "num_key_value_heads",
@@ -217,8 +313,8 @@ fn a_saved_head_counts_though_the_config_ties_it() {
     config.num_hidden_layers = 0;
     tensors.retain(|name, _| !name.contains(".layers."));
     let logits = |tensors: &_| {
-        let mut model = Model::new(&xpu, &config, tensors, 1).unwrap();
-        model.logits_after(&[7]).unwrap().to(Device::Cpu)
+        let mut model = Model::new(&xpu, &config, tensors, &[1], None).unwrap();
+        model.logits_after(&[vec![7]]).unwrap().to(Device::Cpu)
     };
     let tied = logits(&tensors);
     let head = -&tensors["model.embed_tokens.weight"];

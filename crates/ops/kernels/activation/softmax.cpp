@@ -5,23 +5,31 @@ namespace tch_xpu::transformer {
 
 template <class T>
 void softmax(const T* x, T* y, int rows, int64_t cols, int64_t x_pitch, sycl::queue& queue) {
-  queue.parallel_for(group_per_row(rows, cols), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
+  const auto range = group_per_row(rows, cols, Run<T>::size);
+  queue.parallel_for(range, [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
     esimd::slm_init<2 * Exchange::bytes>();
     const int64_t row = item.get_group(0) * cols;
     const T* const input = x + item.get_group(0) * x_pitch;
-    const Slices mine(item);
+    const Slices mine(item, Run<T>::size);
 
     // `total` is the sum of exp(x - peak) over this work-item's slices, and `peak` their maximum.
-    simd<float, slice> held;
+    simd<float, Run<T>::size> held = 0;
     float peak = lowest, total = 0;
     for (int64_t col = mine.first; col < cols; col += mine.step) {
-      held = load<slice>(input + col, cols - col);
-      if (cols - col < slice)
-        held.merge(-infinity, simd<int16_t, slice>(0, 1) >= int16_t(cols - col));
-      const float earlier = peak;
-      peak = std::max(peak, max_of(held));
-      held = esimd::exp2((held - peak) * log2e);
-      total = total * esimd::exp2((earlier - peak) * log2e) + sum_of(held);
+      Run<T> run(input + col, cols - col);
+      Piece highest = peak, sums = 0;
+      run.for_each_piece(cols - col, [&](uint32_t at) SYCL_ESIMD_FUNCTION {
+        const Piece own = filled_from(run[at], cols - col - at, -infinity);
+        held.template select<piece, 1>(at) = own;
+        highest = esimd::max(highest, own);
+      });
+      const float earlier = std::exchange(peak, max_of(highest));
+      run.for_each_piece(cols - col, [&](uint32_t at) SYCL_ESIMD_FUNCTION {
+        const Piece own = esimd::exp2((held.template select<piece, 1>(at).read() - peak) * log2e);
+        held.template select<piece, 1>(at) = own;
+        sums += own;
+      });
+      total = total * esimd::exp2((earlier - peak) * log2e) + sum_of(sums);
     }
 
     const Exchange peaks{0}, totals{Exchange::bytes};
@@ -34,10 +42,17 @@ void softmax(const T* x, T* y, int rows, int64_t cols, int64_t x_pitch, sycl::qu
         sum_of(totals.all(item, 0) * esimd::exp2((all_peaks - row_peak) * log2e));
     const float scale = esimd::exp2((peak - row_peak) * log2e) / row_total;
 
+    if (cols <= mine.step)
+      return Run<T>::for_each_piece(cols - mine.first, [&](uint32_t at) SYCL_ESIMD_FUNCTION {
+        const int64_t col = mine.first + at;
+        store<piece>(y + row + col, cols - col, held.template select<piece, 1>(at).read() * scale);
+      });
     for (int64_t col = mine.first; col < cols; col += mine.step) {
-      if (cols > mine.step)
-        held = esimd::exp2((load<slice>(input + col, cols - col) - peak) * log2e);
-      store<slice>(y + row + col, cols - col, held * scale);
+      Run<T> run(input + col, cols - col);
+      run.for_each_piece(cols - col, [&](uint32_t at) SYCL_ESIMD_FUNCTION {
+        store<piece>(y + row + col + at, cols - col - at,
+                     esimd::exp2((run[at] - peak) * log2e) * scale);
+      });
     }
   });
 }

@@ -1,4 +1,4 @@
-// The arguments of an attention kernel, and their signature.
+// The arguments of attention over keys and values that lie in order.
 #pragma once
 
 #include "../tiles.hpp"
@@ -30,29 +30,7 @@ template <class T> struct Attention {
   float scale;
 };
 
+/// For many queries, with no memory but the result.
+template <class T> void prefill(Attention<T> p, sycl::queue& queue);
+
 } // namespace tch_xpu::transformer
-
-// clang-format off
-#define TCH_XPU_HEADS(x, access, heads, rows)                                                      \
-  #x "_heads: { " #x ": " access "<T, [batch, " heads ", " rows ", size], align = 64,"             \
-  " strides = [" #x "_batch_stride, " #x "_head_stride, " #x "_row_stride, 1]>, "                  \
-  #x "_batch_stride: i64, " #x "_head_stride: i64, " #x "_row_stride: i64 }, "
-
-// Each head is a 2-D surface of less than 4 GiB, as are its even and its odd rows.
-#define TCH_XPU_HEADS_FIT(x, rows)                                                                 \
-  ", " #x "_batch_stride % 32 == 0, " #x "_head_stride % 32 == 0, " #x "_row_stride % 32 == 0, "   \
-  #x "_row_stride >= size, " #x "_row_stride <= 4194304, " rows " <= 16777216, "                   \
-  rows " * " #x "_row_stride <= 2147483647"
-
-/// Exports the template `name(Attention<T>, queue)`.
-#define TCH_XPU_ATTENTION(name)                                                                    \
-  TCH_XPU_TEMPLATE(name, "<T: f16 | bf16>(problem: { "                                             \
-      TCH_XPU_HEADS(q, "In", "heads", "queries") TCH_XPU_HEADS(k, "In", "kv_heads", "keys")        \
-      TCH_XPU_HEADS(v, "In", "kv_heads", "keys")                                                   \
-      TCH_XPU_HEADS(out, "Out", "kv_heads * sharing", "queries")                                   \
-      "batch: i32, heads: i32, sharing: i32, queries: i32, keys: i32, size: i32, causal: bool,"    \
-      " scale: f32 }, queue) where size == 64 || size == 128, keys >= 1,"                          \
-      " heads == kv_heads * sharing, heads * size <= 8388608"                                      \
-      TCH_XPU_HEADS_FIT(q, "queries") TCH_XPU_HEADS_FIT(k, "keys") TCH_XPU_HEADS_FIT(v, "keys")    \
-      TCH_XPU_HEADS_FIT(out, "queries"))
-// clang-format on

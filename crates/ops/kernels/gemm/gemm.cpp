@@ -3,7 +3,7 @@
 //
 // A work-item keeps 32 by 64 sums in half of its 256 registers. The 8 by 4 work-items of a group
 // read the same operands through the cache, and each prefetches its share of them.
-#include "../tiles.hpp"
+#include "thin.hpp"
 
 namespace tch_xpu::transformer {
 
@@ -77,7 +77,7 @@ void multiply(Surface<T> a, Surface<T> b, const T* bias, int n, Surface<T> c, sy
   const sycl::range<2> groups(div_up(c.rows, group_rows), div_up(c.cols, group_cols));
   const sycl::range<2> items(items_down, items_across);
   const sycl::nd_range<2> range(groups * items, items);
-  queue.parallel_for(range, [=](sycl::nd_item<2> item) SYCL_ESIMD_KERNEL {
+  launch_large(queue, range, [=](sycl::nd_item<2> item) SYCL_ESIMD_FUNCTION {
     const uint32_t down = item.get_local_id(0), across = item.get_local_id(1);
     const int top = item.get_global_id(0) * item_rows, left = item.get_global_id(1) * item_cols;
     if (top >= c.rows || left >= c.cols)
@@ -120,31 +120,76 @@ template <class T> Surface<T> matrix(const T* first, int rows, int cols) {
   return {first, rows, cols, cols};
 }
 
-// A row of a surface has 32 to 2^23 elements, in multiples of 8. `repitch` pads other rows.
-#define ROW(name) " " #name " % 8 == 0, " #name " >= 32, " #name " <= 8388608"
-
 template <class T>
 void gemm(const T* a, const T* b, T* c, int m, int n, int k, int padded_k, sycl::queue& queue) {
   multiply<KByN, T>(matrix(a, m, padded_k), matrix(b, k, n), nullptr, n, matrix(c, m, n), queue);
 }
 TCH_XPU_TEMPLATE(
-    gemm,
-    "<T: f16 | bf16>(a: In<T, [..m, padded_k], align = 64>, b: In<T, [k, n], align = 64>,"
-    " c: Out<T, [..m, n], align = 64>, m: i32, n: i32, k: i32, padded_k: i32, queue)"
-    " where k >= 1, k <= padded_k, k * n <= 2147483647, m <= 1073741824," ROW(padded_k) "," ROW(n))
+    gemm, "<T: f16 | bf16>(a: In<T, [..m, padded_k], align = 64>, b: In<T, [k, n], align = 64>,"
+          " c: Out<T, [..m, n], align = 64>, m: i32, n: i32, k: i32, padded_k: i32, queue)"
+          " where k >= 1, k <= padded_k, k * n <= 2147483647, m <= 1073741824," TCH_XPU_SURFACE_ROW(
+              padded_k) "," TCH_XPU_SURFACE_ROW(n))
+
+/// A weight [n, k], as `thin` reads it.
+template <class T> struct Unpacked {
+  static constexpr int step = 64;
+  Surface<T> weight;
+
+  struct Reader {
+    TransposedTile<T> block;
+    simd<T, 16 * step> tiles;
+
+    ESIMD_INLINE void load(int at) {
+#pragma unroll
+      for (int i = 0; i < step / 16; i++) {
+        block.move_to_col(at + 16 * i);
+        tiles.template select<right_tile, 1>(i * right_tile) = block.load();
+      }
+    }
+    ESIMD_INLINE simd<T, right_tile> tile(uint32_t index) {
+      return tiles.template select<right_tile, 1>(index * right_tile);
+    }
+  };
+
+  ESIMD_INLINE Reader columns(int left) const { return {{weight.rows_from(left, 16)}}; }
+};
 
 template <class T>
-void linear(const T* x, const T* weight, const T* bias, T* y, int m, int n, int k, int padded_n,
-            sycl::queue& queue) {
+void linear_rows(const T* x, const T* weight, const T* bias, T* y, int m, int n, int64_t k,
+                 sycl::queue& queue);
+
+/// The rows of y have padding, up to `padded_n`. Large tiles need them to be those of a surface.
+template <class T>
+void linear_padded(const T* x, const T* weight, const T* bias, T* y, int m, int n, int k,
+                   int padded_n, sycl::queue& queue) {
+  // Large tiles would leave most of a GPU idle.
+  const bool is_few = m <= item_rows || (m <= 128 && div_up(m, item_rows) * div_up(n, item_cols) <
+                                                         wanted_threads / 8);
+  if (is_few || padded_n % 8 != 0 || padded_n < 32)
+    return thin<T>(matrix(x, m, k), Unpacked<T>{matrix(weight, n, k)}, {y, bias, n, padded_n},
+                   queue);
   multiply<NByK, T>(matrix(x, m, k), matrix(weight, n, k), bias, n, matrix(y, m, padded_n), queue);
 }
-TCH_XPU_TEMPLATE(
-    linear, "<T: f16 | bf16>(x: In<T, [..m, k], align = 64>, weight: In<T, [n, k], align = 64>,"
-            " bias: Option<In<T, [n], align = 2>>, y: Out<T, [..m, padded_n], align = 64>,"
-            " m: i32, n: i32, k: i32, padded_n: i32, queue) where n <= padded_n, m <= 1073741824,"
-            " (n + 63) / 64 == (padded_n + 63) / 64," ROW(padded_n) "," ROW(k))
 
-/// Copies a matrix to one with rows of another length: cut short, or filled up with zeros.
+template <class T>
+void linear(const T* x, const T* weight, const T* bias, T* y, int m, int n, int k,
+            sycl::queue& queue) {
+  m == 1 ? linear_rows(x, weight, bias, y, m, n, k, queue)
+         : linear_padded(x, weight, bias, y, m, n, k, n, queue);
+}
+
+// clang-format off
+#define LINEAR(cols, more)                                                                         \
+  "<T: f16 | bf16>(x: In<T, [..m, k], align = 64>, weight: In<T, [n, k], align = 64>,"             \
+  " bias: Option<In<T, [n], align = 2>>, y: Out<T, [..m, " cols "], align = 64>, m: i32, n: i32,"  \
+  " k: i32, " more "queue) where m <= 1073741824," TCH_XPU_SURFACE_ROW(k)
+TCH_XPU_TEMPLATE(linear, LINEAR("n", "") ", m <= 32 || n <= 8388608")
+TCH_XPU_TEMPLATE(linear_padded, LINEAR("padded_n", "padded_n: i32, ") ", n >= 1, n <= padded_n,"
+                 " (n + 63) / 64 == (padded_n + 63) / 64, padded_n <= 8388608")
+// clang-format on
+
+/// Copies a matrix to one with rows that a surface can have, or back: filled up with zeros, or cut
+/// short.
 template <class>
 void repitch(const uint16_t* from, uint16_t* to, int rows, int64_t from_cols, int64_t to_cols,
              sycl::queue& queue) {

@@ -7,41 +7,44 @@ namespace tch_xpu::transformer {
 
 /// The rows that one work-item adds up, as the signature says too, and its columns.
 constexpr int band = 64, run = 64;
+/// The columns of a row that a work-item takes at a time.
+constexpr int slice = 256;
 
 template <class T>
 void rms_norm_backward(const T* grad_y, const T* x, const T* weight, T* grad_x, T* grad_weight,
                        float* scales, float* bands, int rows, int64_t cols, int64_t x_pitch,
                        float eps, sycl::queue& queue) {
-  queue.parallel_for(group_per_row(rows, cols), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
-    esimd::slm_init<2 * Exchange::bytes>();
-    const int64_t row = item.get_group(0);
-    const Slices mine(item);
-    const auto input = [=](int64_t col) SYCL_ESIMD_FUNCTION {
-      return load<slice>(x + row * x_pitch + col, cols - col);
-    };
-    const auto weighted = [=](int64_t col) SYCL_ESIMD_FUNCTION {
-      return load<slice>(grad_y + row * cols + col, cols - col) *
-             load<slice>(weight + col, cols - col);
-    };
+  queue.parallel_for(
+      group_per_row(rows, cols, slice), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
+        esimd::slm_init<2 * Exchange::bytes>();
+        const int64_t row = item.get_group(0);
+        const Slices mine(item, slice);
+        const auto input = [=](int64_t col) SYCL_ESIMD_FUNCTION {
+          return load<slice>(x + row * x_pitch + col, cols - col);
+        };
+        const auto weighted = [=](int64_t col) SYCL_ESIMD_FUNCTION {
+          return load<slice>(grad_y + row * cols + col, cols - col) *
+                 load<slice>(weight + col, cols - col);
+        };
 
-    float square = 0, product = 0;
-    for (int64_t col = mine.first; col < cols; col += mine.step) {
-      const simd<float, slice> held = input(col);
-      square += sum_of<slice>(held * held);
-      product += sum_of<slice>(held * weighted(col));
-    }
-    const Exchange squares{0}, products{Exchange::bytes};
-    squares.put(item, square);
-    products.put(item, product);
-    esimd::barrier();
-    const float r = esimd::rsqrt(sum_of(squares.all(item, 0)) / float(cols) + eps);
-    const float shrink = sum_of(products.all(item, 0)) / float(cols) * r * r;
-    if (mine.first == 0)
-      scales[row] = r;
-    for (int64_t col = mine.first; col < cols; col += mine.step)
-      store<slice>(grad_x + row * cols + col, cols - col,
-                   (weighted(col) - input(col) * shrink) * r);
-  });
+        float square = 0, product = 0;
+        for (int64_t col = mine.first; col < cols; col += mine.step) {
+          const simd<float, slice> held = input(col);
+          square += sum_of<slice>(held * held);
+          product += sum_of<slice>(held * weighted(col));
+        }
+        const Exchange squares{0}, products{Exchange::bytes};
+        squares.put(item, square);
+        products.put(item, product);
+        esimd::barrier();
+        const float r = esimd::rsqrt(sum_of(squares.all(item, 0)) / float(cols) + eps);
+        const float shrink = sum_of(products.all(item, 0)) / float(cols) * r * r;
+        if (mine.first == 0)
+          scales[row] = r;
+        for (int64_t col = mine.first; col < cols; col += mine.step)
+          store<slice>(grad_x + row * cols + col, cols - col,
+                       (weighted(col) - input(col) * shrink) * r);
+      });
   if (!grad_weight)
     return;
 

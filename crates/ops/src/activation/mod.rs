@@ -9,7 +9,7 @@ use tch_xpu::tch::Tensor;
 use crate::call::Call;
 use crate::family::family;
 
-family!("activation": gelu, silu_mul, softmax);
+family!("activation": gelu, silu_and_mul, silu_mul, softmax);
 
 /// `x * Φ(x)`, where Φ is the standard normal distribution function: torch's `gelu("none")`.
 pub fn gelu(x: &Tensor) -> Result<Tensor> {
@@ -42,6 +42,12 @@ pub fn silu_mul(gate: &Tensor, up: &Tensor) -> Result<Tensor> {
     let mut y = call.output(gate.size())?;
     call.kernels()?.silu_mul(gate, up, &mut y)?;
     Ok(y)
+}
+
+/// Writes [`silu_mul`] of the two halves of `input`, `[.., 2 * cols]`, to `out`, `[.., cols]`.
+pub fn silu_and_mul(out: &mut Tensor, input: &Tensor) -> Result<()> {
+    let call = Call::new(&LIB, "silu_and_mul", input, &[Some(out)])?;
+    call.kernels()?.silu_and_mul(out, input)
 }
 
 /// The softmax along the last dimension.

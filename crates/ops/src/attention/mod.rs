@@ -6,9 +6,9 @@ use tch_xpu::tch::Tensor;
 use crate::call::Call;
 use crate::family::family;
 
-family!("attention": attention, attention_decode);
+family!("attention": attention);
 
-/// `softmax(q * kᵀ * scale) * v` for each head, with no memory beyond the result.
+/// `softmax(q * kᵀ * scale) * v` for each head, with no memory for the scores.
 ///
 /// `q` is `[batch, heads, queries, size]`, and `k` and `v` are `[batch, kv_heads, keys, size]`. All
 /// are f16 or all bf16, and `size` is 64 or 128. Each `heads / kv_heads` successive heads of `q`
@@ -94,10 +94,7 @@ fn attend(
         false => call.output(q_shape)?,
     };
     let (kernels, causal, scale) = (call.kernels()?, mask != Mask::None, scale as f32);
-    match queries {
-        1 => kernels.attention_decode(q, k, v, &mut out, causal, scale)?,
-        _ => kernels.attention(q, k, v, &mut out, causal, scale)?,
-    }
+    kernels.attention(q, k, v, &mut out, causal, scale)?;
     Ok(out)
 }
 

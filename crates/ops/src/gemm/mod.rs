@@ -1,12 +1,17 @@
 //! Matrix products. Each takes f16 or bf16, and sums in f32.
 
+mod packed;
+
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
 
 use crate::call::Call;
 use crate::family::family;
 
-family!("gemm": gemm, gemm_row, linear, linear_q4_0, linear_rows, repitch);
+pub use packed::{Gguf, Gptq, Packed, linear_packed};
+
+family!("gemm": gemm, gemm_row, linear, linear_packed, linear_padded, linear_q4_0, linear_rows, repitch,
+        pack_awq, pack_fp8, pack_gptq, pack_q4_0, pack_q4_k, pack_q6_k, pack_q8_0);
 
 /// The product of `a`, `[m, k]`, and `b`, `[k, n]`.
 ///
@@ -49,8 +54,8 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tens
 
 /// [`linear`] with a weight in GGUF's Q4_0 format, as it lies in the file.
 ///
-/// `weight` is u8 `[n, k / 32 * 18]`: for each 32 weights an f16 scale and 16 bytes. This is a
-/// kernel for decoding, and reads the weight once for each row of `x`.
+/// `weight` is u8 `[n, k / 32 * 18]`: for each 32 weights an f16 scale and 16 bytes. It reads
+/// the weight once for each row of `x`, where [`linear_packed`] shares it among 32.
 pub fn linear_q4_0(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let call = Call::new(&LIB, "linear_q4_0", x, &[Some(weight), bias])?;
     let n = match (&x.size()[..], &weight.size()[..]) {
@@ -79,8 +84,14 @@ fn times_transposed(
         return Ok(y);
     }
     let (x, weight) = (surface(call, x)?, surface(call, weight)?);
+    // The kernel for few rows writes rows of any length.
+    if rows <= 32 || n == padded(n) {
+        let mut y = call.output(with_cols(&x, n))?;
+        call.kernels()?.linear(&x, &weight, bias, &mut y)?;
+        return Ok(y);
+    }
     let mut y = call.output(with_cols(&x, padded(n)))?;
-    call.kernels()?.linear(&x, &weight, bias, &mut y)?;
+    call.kernels()?.linear_padded(&x, &weight, bias, &mut y)?;
     crop(call, y, n)
 }
 

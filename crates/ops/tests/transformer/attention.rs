@@ -54,7 +54,7 @@ proptest! {
     #[test]
     fn any_lengths_and_layouts(
         seed: u64, kind in half(), wide: bool, causal: bool,
-        (batch, kv_heads, sharing) in (1..3_i64, 1..3_i64, 1..4_i64),
+        (batch, kv_heads, sharing) in (1..3_i64, 1..3_i64, prop_oneof![4 => 1..4_i64, 1 => Just(9)]),
         queries in prop_oneof![Just(1), size(16, 60), size(128, 150)], keys in size(32, 300),
         layouts in [layout(), layout(), layout()],
         scale in prop_oneof![Just(None), Just(Some(0.5))],
@@ -164,7 +164,12 @@ fn decoding_over_a_growing_cache_gives_the_rows_of_the_whole() {
         let [k, v] = [&k, &v].map(|cache| cache.device.narrow(2, 0, length));
         let newest = q.device.narrow(2, length - 1, 1);
         let out = ops::attention_over_cache(&newest, &k, &v, None).unwrap();
-        assert_close(&out, &whole.narrow(2, length - 1, 1), Kind::Half, 1e-5);
+        assert_close(
+            &out,
+            &whole.narrow(2, length - 1, 1),
+            Kind::Half,
+            rounding(Kind::Half),
+        );
     }
 }
 

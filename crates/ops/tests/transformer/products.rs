@@ -12,7 +12,7 @@ fn rows() -> impl Strategy<Value = i64> {
 }
 
 fn cols() -> impl Strategy<Value = i64> {
-    prop_oneof![size(8, 70), size(64, 330)]
+    prop_oneof![size(8, 70), size(64, 330), size(512, 1100)]
 }
 
 /// What summing `k` products of at most 1 in f32 may lose.

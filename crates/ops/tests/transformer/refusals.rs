@@ -9,12 +9,6 @@ fn ones(shape: &[i64]) -> Tensor {
     filled(shape, 1.0, Kind::Half)
 }
 
-#[track_caller]
-fn refused<T: std::fmt::Debug>(result: tch_xpu::Result<T>, part: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(message.contains(part), "wanted {part:?} in: {message}");
-}
-
 #[test]
 fn kinds() {
     let (doubles, floats) = (

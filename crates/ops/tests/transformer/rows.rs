@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Rows for one work-item, for several, and too long to stay in registers.
 fn cols() -> impl Strategy<Value = i64> {
-    prop_oneof![size(32, 300), size(256, 3000), size(8192, 20000)]
+    prop_oneof![size(32, 300), size(256, 3000), size(16384, 40000)]
 }
 
 fn normalised(x: &Tensor, weight: &Tensor, eps: f64) -> Tensor {
@@ -81,7 +81,7 @@ proptest! {
     }
 
     #[test]
-    fn rope(seed: u64, kind in float(), batch in 1..3_i64, length in 1..9_i64, heads in 1..4_i64,
+    fn rope(seed: u64, kind in float(), batch in 1..3_i64, length in 1..9_i64, heads in 1..20_i64,
             half in size(32, 100), neighbours: bool) {
         let mut random = Random(seed);
         let x = random.input(&[batch, length, heads, 2 * half], 2.0, kind);

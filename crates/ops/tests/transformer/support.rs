@@ -69,6 +69,14 @@ impl Random {
         Tensor::from_slice(&values).view(shape)
     }
 
+    /// Whole numbers from 0 to below `end`, as i64.
+    pub fn whole(&mut self, shape: &[i64], end: i64) -> Tensor {
+        let half = end as f64 / 2.0;
+        (self.values(shape, half) + half)
+            .floor()
+            .to_kind(Kind::Int64)
+    }
+
     /// Values up to `bound`, in half of the cases at an awkward address.
     pub fn input(&mut self, shape: &[i64], bound: f64, kind: Kind) -> Input {
         let values = self.values(shape, bound);
@@ -123,4 +131,15 @@ pub fn assert_all(found: &Tensor, shape: &[i64], expected: f64) {
         .enumerate()
         .find(|(_, value)| *value != expected);
     assert_eq!(wrong, None, "wanted {expected} everywhere");
+}
+
+/// On the device, in the kind that it has.
+pub fn moved(tensor: &Tensor) -> Tensor {
+    tensor.to_xpu(&Xpu::auto().unwrap()).unwrap()
+}
+
+#[track_caller]
+pub fn refused<T: std::fmt::Debug>(result: tch_xpu::Result<T>, part: &str) {
+    let message = result.unwrap_err().to_string();
+    assert!(message.contains(part), "wanted {part:?} in: {message}");
 }
