@@ -138,16 +138,12 @@ fn quantised_it_answers_two_prompts_at_once() {
     files();
     for how in ["q4_0", "Q8_0", "fp8"] {
         let prompts = [
-            "--prompt=The capital of France is",
+            "--prompt=What is the capital of France? The capital of France is",
             "--prompt=One, two, three, four,",
         ];
         let out = llama(&[&prompts[..], &["--tokens=2", "--quantise", how]].concat()).unwrap();
-        // In 4 bits, so small a model forgets the capital. The next test has its logits.
         let lines = Vec::from_iter(out.lines());
-        assert!(
-            how == "q4_0" || lines[1].starts_with("The capital of France is Paris"),
-            "{how}: {out}"
-        );
+        assert!(lines[1].contains("is Paris"), "{how}: {out}");
         assert!(
             lines[2].starts_with("One, two, three, four, five"),
             "{how}: {out}"

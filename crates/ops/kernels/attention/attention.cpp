@@ -21,7 +21,7 @@ Status attention(Attention<T> p, float* sums, float* softmaxes, sycl::queue& que
                           cache(p.v),
                           {.sequences = p.batch, .columns = 1, .block_keys = p.keys},
                           p.heads,
-                          p.sharing,
+                          p.heads / p.kv_heads,
                           p.head_size,
                           p.keys,
                           p.scale * log2e,
@@ -46,11 +46,11 @@ Status attention(Attention<T> p, float* sums, float* softmaxes, sycl::queue& que
 TCH_XPU_TEMPLATE(attention, "<T: f16 | bf16>(problem: { "
     TCH_XPU_HEADS(q, "In", "heads", "queries") TCH_XPU_HEADS(k, "In", "kv_heads", "keys")
     TCH_XPU_HEADS(v, "In", "kv_heads", "keys")
-    TCH_XPU_HEADS(out, "Out", "kv_heads * sharing", "queries")
-    "batch: i32, heads: i32, sharing: i32, queries: i32, keys: i32, size: i32, causal: bool,"
+    TCH_XPU_HEADS(out, "Out", "heads", "queries")
+    "batch: i32, heads: i32, kv_heads: i32, queries: i32, keys: i32, size: i32, causal: bool,"
     " scale: f32 }, " TCH_XPU_DECODE_SCRATCH("2 / (queries + 1) * batch")
     "queue) where size == 64 || size == 128, keys >= 1,"
-    " heads == kv_heads * sharing, heads * size <= 8388608"
+    " kv_heads >= 1, heads % kv_heads == 0, heads * size <= 8388608"
     TCH_XPU_HEADS_FIT(q, "queries") TCH_XPU_HEADS_FIT(k, "keys") TCH_XPU_HEADS_FIT(v, "keys")
     TCH_XPU_HEADS_FIT(out, "queries"))
 // clang-format on

@@ -51,10 +51,11 @@ template <class T, int D> struct Matrices {
 
 template <class T, int D> void flash(Attention<T> p, sycl::queue& queue) {
   const sycl::range<3> all(p.batch, p.heads, div_up(p.queries, items * item_queries) * items);
+  const int sharing = p.heads / p.kv_heads;
   const sycl::nd_range<3> range(all, {1, 1, items});
   launch_large(queue, range, [=](sycl::nd_item<3> item) SYCL_ESIMD_FUNCTION {
     esimd::slm_init<items * slm_per_item>();
-    const int batch = item.get_group(0), head = item.get_group(1), kv_head = head / p.sharing;
+    const int batch = item.get_group(0), head = item.get_group(1), kv_head = head / sharing;
     const int top = item.get_global_id(2) * item_queries;
     if (top >= p.queries)
       return;

@@ -20,11 +20,11 @@ template <class T> struct Heads {
   }
 };
 
-/// out = softmax(q * kᵀ * scale) * v for each head. `sharing` query heads use one head of k and v.
+/// out = softmax(q * kᵀ * scale) * v for each head. Successive query heads share one of k and v.
 template <class T> struct Attention {
   Heads<const T> q, k, v;
   Heads<T> out;
-  int batch, heads, sharing, queries, keys, head_size;
+  int batch, heads, kv_heads, queries, keys, head_size;
   /// Whether the queries are the last of the keys' positions, and each sees none after its own.
   bool causal;
   float scale;

@@ -10,8 +10,8 @@ family!("paged": paged_attention, reshape_and_cache_flash);
 
 /// Which keys belong to which queries. All are i32, on the device.
 ///
-/// No launch can check what they hold. A sequence gives NaN if it has a block that the cache lacks,
-/// more keys than its row of the table has room for, or fewer keys than queries. Rows of the result
+/// No launch can check what they hold. A sequence gives NaN where it sees a block that the cache lacks,
+/// or if it has more keys than its row of the table has room for, or fewer keys than queries. Rows of the result
 /// mean nothing if `query_starts` falls.
 #[derive(Clone, Copy, Debug)]
 pub struct Sequences<'a> {
