@@ -119,6 +119,19 @@ int main() try {
         assert words in fault["detail"] and fault["lines"][0]["line"] == number
 
 
+def test_ccache_keeps_the_objects_of_each_mode_apart(emulate, tmp_path):
+    (tmp_path / "main.cpp").write_text(
+        "#include <sycl/sycl.hpp>\nint main() { sycl::queue().single_task([] {}).wait(); }"
+    )
+    line = "ccache icpx -fsycl -c main.cpp && icpx -fsycl main.o && ./a.out"
+    own = {
+        "CCACHE_DIR": tmp_path / "cache",
+        "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
+    }
+    for options in [], ["--check"]:
+        assert emulate(line, *options, cwd=tmp_path, env=own)[1]["launches"] == 1
+
+
 def test_the_package_installs_its_pytest_plugin(installed):
     script = "from importlib.metadata import *; print(entry_points(group='pytest11'))"
     assert "tch_xpu.pytest_plugin" in run(installed, "-c", script, alone=True).stdout

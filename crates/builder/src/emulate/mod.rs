@@ -70,7 +70,10 @@ impl Settings {
             self.profiles,
             self.gpus[0].target,
         );
-        files::replace(&prefix.join(MODE), format!("{mode:?}").as_bytes())?;
+        let mode = format!("{mode:?}").into_bytes();
+        files::replace(&prefix.join(MODE), &mode)?;
+        // A compiler's cache knows only the command line, which is the same in each mode.
+        let own_mode = tools.runner.cache.unpack(&[(MODE, &*mode)])?.join(MODE);
         let adapter = tools.library("adapter", "the emulated GPU", &[], &[])?;
         // The executor's own queue is on the CPU.
         let opencl = tools.compiler.root.join("lib/libur_adapter_opencl.so.0");
@@ -112,6 +115,8 @@ impl Settings {
             ("PYTHONPATH", tools.sources.join("python")),
             ("CPATH", prefix.join("torch/include")),
             ("LIBRARY_PATH", prefix.join("torch/lib")),
+            ("CCACHE_EXTRAFILES", own_mode.clone()),
+            ("SCCACHE_EXTRAFILES", own_mode),
         ] {
             let old = env
                 .get(name)
