@@ -113,6 +113,8 @@ struct Int4 {
   bool is_awq;
   /// What a stored zero lacks.
   int zero_bias;
+  /// A GPU would divide in double precision. This is exact below 2^23.
+  uint64_t reciprocal = div_up(int64_t{1} << 46, group);
 
   /// In a matrix whose words have eight rows of the weight. AWQ has the even ones first.
   int across(const uint32_t* matrix, int64_t line, int row) const {
@@ -123,9 +125,9 @@ struct Int4 {
     return is_awq ? across(words, col, row) : words[col / 8 * n + row] >> col % 8 * 4 & 15;
   }
   Scaling scaling(int row, int col) const {
-    const float scale = scales[col / group * n + row];
-    return {scale,
-            (Offset4::middle - ((across(zeros, col / group, row) + zero_bias) & 15)) * scale};
+    const int64_t line = col * reciprocal >> 46;
+    const float scale = scales[line * n + row];
+    return {scale, (Offset4::middle - ((across(zeros, line, row) + zero_bias) & 15)) * scale};
   }
 };
 
@@ -141,16 +143,16 @@ Status pack_int4(Int4 source, int k, uint16_t* numbers, uint16_t* scales, int sc
   return ok;
 }
 
-/// A scale for each block of `rows` by `cols` weights.
+/// A scale for each block of weights, whose sizes are 2 to the power of the shifts.
 struct Fp8 {
   const uint8_t* bytes;
   const float* scales;
-  int64_t k;
-  int rows, cols;
+  int64_t k, across;
+  int row_shift, col_shift;
 
   int number(int row, int col) const { return bytes[row * k + col]; }
   Scaling scaling(int row, int col) const {
-    return {scales[row / rows * div_up(k, cols) + col / cols]};
+    return {scales[(row >> row_shift) * across + (col >> col_shift)]};
   }
 };
 
@@ -203,7 +205,8 @@ TCH_XPU_KERNEL(pack_fp8, "(weight: In<f8e4m3fn, [n, k], align = 1>,"
                " across == 1 || across == (k + 127) / 128",
                const uint8_t* weight, const float* factors, uint16_t* numbers, uint16_t* scales,
                int n, int k, int down, int across, sycl::queue& queue) {
-  const Fp8 source{weight, factors, k, down == 1 ? n : down == n ? 1 : 128, across == 1 ? k : 128};
+  const Fp8 source{weight, factors, k, across, down == 1 ? 31 : down == n ? 0 : 7,
+                   across == 1 ? 31 : 7};
   pack<Float8>(source, n, k, numbers, scales, queue);
   return ok;
 }
