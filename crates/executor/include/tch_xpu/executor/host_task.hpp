@@ -1,6 +1,7 @@
 // The dispatcher's side of a launch: it runs the kernel at once, or else submits a host task.
 #pragma once
 
+#include <sycl/detail/kernel_desc.hpp>
 #include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
 #include <tch_xpu/executor/launch.hpp>
 
