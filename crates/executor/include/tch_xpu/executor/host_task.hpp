@@ -3,7 +3,12 @@
 
 #include <sycl/detail/kernel_desc.hpp>
 #include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
+#include <sycl/info/info_desc.hpp>
+#include <sycl/nd_range.hpp>
 #include <tch_xpu/executor/launch.hpp>
+#if __has_include(<sycl/ext/intel/info/device.hpp>)
+#include <sycl/ext/intel/info/device.hpp>
+#endif
 
 #include <functional>
 

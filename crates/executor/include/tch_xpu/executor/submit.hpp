@@ -7,6 +7,7 @@
 #include <sycl/accessor.hpp>
 #include <sycl/detail/kernel_launch_helper.hpp>
 #include <sycl/kernel_handler.hpp>
+#include <sycl/nd_range.hpp>
 
 #ifdef __SYCL_DEVICE_ONLY__
 #include <tch_xpu/executor/entry.hpp>
