@@ -90,12 +90,22 @@ fn stream(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// Waits for a lock, which lasts until the file is dropped or the process ends in any way.
 pub(crate) fn lock(path: &Path) -> Result<File> {
+    lock_or_else(path, || ())
+}
+
+/// The same, and calls `waiting` first if another holds it.
+pub(crate) fn lock_or_else(path: &Path, waiting: impl FnOnce()) -> Result<File> {
     let file = File::options()
         .create(true)
         .append(true)
         .read(true)
         .open(path)
         .on("create", path)?;
+    match file.try_lock() {
+        Ok(()) => return Ok(file),
+        Err(fs::TryLockError::WouldBlock) => waiting(),
+        Err(fs::TryLockError::Error(_)) => {}
+    }
     match file.lock() {
         // Some network file systems have no locks. Writes are atomic, so work is only repeated.
         Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error).on("lock", path),

@@ -70,6 +70,22 @@ pub struct Built {
     pub(crate) cache: PathBuf,
 }
 
+impl Built {
+    /// A file that no compiler was run for.
+    pub(crate) fn of_nothing(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            targets: Vec::new(),
+            warnings: Vec::new(),
+            steps_run: Vec::new(),
+            inputs: Vec::new(),
+            read: Vec::new(),
+            searched: Vec::new(),
+            cache: PathBuf::new(),
+        }
+    }
+}
+
 /// Builds SYCL and ESIMD sources into one kernel library.
 ///
 /// A build script ends with [`compile`](Self::compile), any other program with
@@ -96,6 +112,7 @@ pub struct Kernels {
     pub(crate) machine_code: Option<Vec<u8>>,
     pub(crate) math: Math,
     pub(crate) syclbin: Option<State>,
+    pub(crate) prebuilt: Option<PathBuf>,
     pub(crate) jobs: Option<usize>,
     pub(crate) compile_commands: Option<PathBuf>,
     pub(crate) progress: Option<fn(&str)>,
@@ -217,6 +234,13 @@ impl Kernels {
         self
     }
 
+    /// Has [`compile`](Self::compile) embed this file, which was built before, so that the crate
+    /// needs no compiler for kernels. The sources and their options are then not used.
+    pub fn prebuilt(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.prebuilt = Some(path.as_ref().to_owned());
+        self
+    }
+
     /// Limits the commands that run at once. The default is cargo's limit, or the number of cores.
     pub fn jobs(&mut self, limit: usize) -> &mut Self {
         self.jobs = Some(limit);
@@ -224,7 +248,8 @@ impl Kernels {
     }
 
     /// Adds the sources to this compilation database for editors. In a build script the default
-    /// is `compile_commands.json` in cargo's target folder.
+    /// is `compile_commands.json` in cargo's target folder, or in the package's own `target` if
+    /// its `.clangd` looks there.
     pub fn compile_commands(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.compile_commands = Some(path.as_ref().to_owned());
         self

@@ -16,9 +16,10 @@
 //! |---|---|
 //! | [`Kernels`] | what to build; `cargo` adds what a build script prints |
 //! | `pipeline` | which commands make each image |
+//! | `prebuilt`, `outline` | what stands in for them where there is no compiler |
 //! | `emulate` | the compiler and the device of `tch-xpu emulate` |
 //! | `cache` | runs a command unless its result is stored |
-//! | [`toolchain`] | finds and checks icpx, ocloc, libsycl and libtorch |
+//! | [`toolchain`] | installs, finds and checks icpx, ocloc, libsycl and libtorch |
 //! | [`inspect`] | reads a finished library: exports, registers, spills, instructions |
 
 mod cache;
@@ -32,9 +33,11 @@ mod files;
 pub mod inspect;
 mod jobs;
 mod kernels;
+mod outline;
 mod pipeline;
 #[doc(hidden)]
 pub mod portable;
+mod prebuilt;
 mod targets;
 #[cfg(all(test, unix))]
 mod tests;
@@ -44,6 +47,7 @@ mod watch;
 
 #[doc(hidden)]
 pub use cache::keep;
+pub use cargo::run_path;
 pub use error::{Error, Result};
 pub use files::replace as write_file;
 pub use kernels::{Built, Grf, Kernels};

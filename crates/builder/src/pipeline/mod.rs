@@ -59,6 +59,12 @@ impl Kernels {
     /// Builds exactly the targets named into the file `path`, and prints nothing. The file is
     /// replaced all at once, or not at all: see [`write_file`](crate::write_file).
     pub fn build_to(&self, path: impl AsRef<Path>) -> Result<Built> {
+        if let Some(file) = &self.prebuilt {
+            return Err(Error::Invalid(format!(
+                "`prebuilt` is for `compile`; {} is built already",
+                file.display()
+            )));
+        }
         build(self, self.environment(), path.as_ref(), Use::Anywhere)
     }
 }

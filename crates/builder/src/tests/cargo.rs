@@ -136,3 +136,41 @@ fn cargo_reruns_it_when_a_header_or_a_compiler_appears_and_only_then() {
         assert!(reruns(), "after {new}");
     }
 }
+
+#[test]
+fn a_crate_with_no_kernels_gets_a_run_path_with_room_for_that_of_dist() {
+    let mut machine = Machine::bare(Host::Linux);
+    let folders = |machine: &Machine| {
+        let lines = crate::cargo::run_path_in(&machine.env)?;
+        let folder = |line: &String| Some(line.split_once("-rpath,")?.1.to_owned());
+        Result::<_>::Ok(Vec::from_iter(lines.iter().filter_map(folder)))
+    };
+    assert_has(folders(&machine).unwrap_err(), &["no SYCL runtime"]);
+    machine.install_libtorch("venv/lib/python3.12/site-packages/torch", true);
+    machine.install_runtime("venv", 8, "2025.3.2");
+    machine.set("LIBTORCH", "venv/lib/python3.12/site-packages/torch");
+    let wanted = ["venv/lib", "venv/lib/python3.12/site-packages/torch/lib"];
+    let wanted = wanted.map(|dir| machine.root.join(dir).display().to_string());
+    assert_eq!(folders(&machine).unwrap(), wanted);
+    machine.env.set("DEP_TCH_XPU_RPATH", "/t/lib");
+    assert_eq!(folders(&machine).unwrap(), ["/t/lib", "$ORIGIN/../lib"]);
+}
+
+#[test]
+fn a_workspace_member_has_its_database_where_its_clangd_looks() {
+    let mut machine = Machine::new();
+    let clangd = "\u{feff}CompileFlags:\r\n  CompilationDatabase: target\r\n";
+    machine.write("project/.clangd", clangd);
+    machine.set("OUT_DIR", "target/debug/build/user-1/out");
+    let build = || crate::cargo::build(kernels().cpu(false), machine.env.clone()).unwrap();
+    build();
+    let own = "project/target/compile_commands.json";
+    assert_has(machine.read(own), &["a.cpp"]);
+
+    // Cargo leaves this in what it has fetched.
+    machine.write("project/.cargo-ok", "");
+    fs::remove_dir_all(machine.root.join("project/target")).unwrap();
+    build();
+    assert!(!machine.root.join("project/target").exists());
+    assert_has(machine.read("target/compile_commands.json"), &["a.cpp"]);
+}

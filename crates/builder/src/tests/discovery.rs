@@ -124,3 +124,51 @@ fn the_runtime_is_pytorchs_before_the_compilers() {
         Some("0.26")
     );
 }
+
+/// The folder in which ./x keeps what `recipe` describes.
+fn installed(stem: &str, recipe: &str) -> String {
+    let mut sum = Command::new("sha256sum");
+    let sum = sum.current_dir(env!("CARGO_MANIFEST_DIR")).arg(recipe);
+    let digest = String::from_utf8(sum.output().unwrap().stdout).unwrap();
+    format!("cache/{stem}-{}", &digest[..12])
+}
+
+#[test]
+fn the_installed_toolchain_serves_once_it_is_complete_and_yields_to_the_users() {
+    let mut machine = Machine::bare(Host::Linux);
+    let own = installed("env", "../../environment.yml");
+    let icpx = machine.install_compiler(&own);
+    machine.install_runtime(&own, 8, "2025.3.2");
+    machine.install_libtorch(&own, true);
+    assert!(compiler(&machine).is_err() && Libtorch::find_in(&machine.env).is_err());
+
+    machine.write(&format!("{own}/.complete"), "");
+    let runtime = |machine: &Machine| SyclRuntime::find_for(&machine.env).unwrap().lib_dir;
+    let lib = machine.root.join(&own).join("lib");
+    assert_eq!(compiler(&machine).unwrap().path, icpx);
+    assert_eq!(Libtorch::find_in(&machine.env).unwrap().lib_dir, lib);
+    assert_eq!(runtime(&machine), lib);
+
+    let oneapi = "opt/intel/oneapi/compiler/latest";
+    let users = machine.install_compiler(oneapi);
+    machine.install_runtime(oneapi, 8, "2025.3.0");
+    assert_eq!(compiler(&machine).unwrap().path, users);
+    assert_eq!(runtime(&machine), machine.root.join(oneapi).join("lib"));
+    // As a new crate's .cargo/config.toml has it.
+    machine.set("LIBTORCH", &own);
+    assert_eq!(compiler(&machine).unwrap().path, icpx);
+    assert_eq!(runtime(&machine), lib);
+}
+
+#[test]
+fn the_installed_ocloc_takes_the_place_of_an_old_one_only() {
+    let mut machine = Machine::new();
+    let own = installed("ocloc", "../../scripts/unpack-ocloc.sh");
+    let ocloc = machine.install("ocloc", &format!("{own}/bin/ocloc"));
+    machine.write(&format!("{own}/.complete"), "");
+    let find = |machine: &Machine| Ocloc::find_in(&machine.env, None, None).unwrap().unwrap();
+    assert_eq!(find(&machine).path, ocloc);
+    let current = machine.install("ocloc", "current/ocloc");
+    machine.set("PATH", "current");
+    assert_eq!(find(&machine).path, current);
+}

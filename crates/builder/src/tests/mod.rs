@@ -8,6 +8,7 @@ mod failures;
 mod flags;
 mod gpus;
 mod intrinsics;
+mod no_compiler;
 mod options;
 mod outputs;
 mod runtimes;

@@ -9,8 +9,8 @@ use crate::env::Env;
 use crate::error::{Error, OnFile, Result};
 use crate::files;
 
-const INSTALL: &str = "install Intel's oneAPI DPC++ compiler (conda-forge has it as \
-                       dpcpp_impl_linux-64), or set TCH_XPU_ICPX to its icpx";
+const INSTALL: &str = "install Intel's oneAPI DPC++ compiler, which `tch-xpu setup` does on Linux, \
+                       or set TCH_XPU_ICPX to its icpx";
 const VARIABLE: &str = "TCH_XPU_ICPX";
 const VERSION_HEADER: &str = "sycl/version.hpp";
 

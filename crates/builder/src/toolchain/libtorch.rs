@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use tch_xpu_abi::library::LibraryFile;
 
-use super::Tch;
+use super::{Part, Tch};
 use crate::env::{Env, Host};
 use crate::error::{Error, OnFile, Result};
 
@@ -21,6 +21,10 @@ pub struct Libtorch {
     pub version: Option<String>,
     /// Whether it is an XPU build, which alone can put tensors on an Intel GPU.
     pub has_xpu: bool,
+    /// Whether it is the one that `tch-xpu setup` installs.
+    pub is_installed: bool,
+    /// Whether it is that one only because no variable names any. The build of tch does not look there.
+    pub is_fallback: bool,
     /// The version that the build of tch reads and compares with its own, if it finds one.
     checked: Option<String>,
     host: Host,
@@ -28,6 +32,7 @@ pub struct Libtorch {
 
 impl Libtorch {
     /// Finds it by the variables that tch reads: `LIBTORCH_USE_PYTORCH`, `LIBTORCH_LIB`, `LIBTORCH`.
+    /// With none of them, it is the system's, or else the one that `tch-xpu setup` installed.
     pub fn find() -> Result<Self> {
         Self::find_in(&Env::current())
     }
@@ -44,7 +49,7 @@ impl Libtorch {
             Error::toolchain(
                 problem,
                 "install PyTorch and set LIBTORCH_USE_PYTORCH=1, or set LIBTORCH to the folder \
-                 that has libtorch's include and lib",
+                 that has libtorch's include and lib; on Linux, `tch-xpu setup` installs a CPU build",
             )
         };
         let has = |dir: &Path, name| dir.join(env.host.library(name)).is_file();
@@ -56,6 +61,8 @@ impl Libtorch {
         } else {
             env.path("LIBTORCH_LIB").or_else(|| env.path("LIBTORCH"))
         };
+        let installed = Part::Environment.installed(env).map(|dir| dir.join("lib"));
+        let is_named = named.is_some();
         let lib_dir = match named {
             // On Windows, conda keeps DLLs in `bin`.
             Some(root) => (["lib", "bin"].iter().map(|name| root.join(name)))
@@ -66,7 +73,8 @@ impl Libtorch {
             None => (env
                 .paths("DEP_TCH_XPU_RPATH")
                 .into_iter()
-                .chain([env.system_root.join("usr/lib")]))
+                .chain([env.system_root.join("usr/lib")])
+                .chain(installed.clone()))
             .find(|dir| has(dir, "torch_cpu"))
             .ok_or_else(|| missing("neither LIBTORCH nor LIBTORCH_USE_PYTORCH is set".into()))?,
         };
@@ -81,10 +89,13 @@ impl Libtorch {
             let numbers = text.split(|c: char| !c.is_ascii_digit()).take(3);
             numbers.collect::<Vec<_>>().join(".")
         };
+        let is_installed = installed.as_ref() == Some(&lib_dir);
         Ok(Self {
             version: (of_wheel.map(numbers)).or_else(|| header_version(&root.join("include"))),
             checked: checked.and_then(|text| Some(text.trim().split('+').next()?.to_owned())),
             has_xpu: has(&lib_dir, "torch_xpu"),
+            is_installed,
+            is_fallback: is_installed && !is_named,
             lib_dir,
             host: env.host,
         })

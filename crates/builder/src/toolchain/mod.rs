@@ -3,6 +3,7 @@
 //! No `setvars` script is needed or run. `docs/kernels/building.md` lists the places that are searched.
 
 mod compiler;
+mod installation;
 mod libtorch;
 pub(crate) mod msvc;
 mod ocloc;
@@ -12,6 +13,7 @@ mod tch;
 use std::path::{Path, PathBuf};
 
 pub use compiler::Compiler;
+pub use installation::{Installation, Part};
 pub use libtorch::Libtorch;
 pub use ocloc::Ocloc;
 pub use runtime::{RuntimeFile, SyclRuntime};
@@ -77,6 +79,7 @@ fn prefixes(env: &Env, component: &str) -> Vec<PathBuf> {
         .chain(named)
         .chain(environments)
         .chain(defaults)
+        .chain(Part::Environment.installed(env))
         .collect()
 }
 

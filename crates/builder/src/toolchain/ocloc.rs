@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use tch_xpu_abi::gpu::Gmdid;
 
-use super::Compiler;
+use super::{Compiler, Part};
 use crate::cache::Cache;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -24,8 +24,8 @@ pub struct Ocloc {
 
 impl Ocloc {
     /// How to get one.
-    pub const INSTALL: &str = "install a current intel-ocloc with Intel's GPU driver packages, or \
-                               set TCH_XPU_OCLOC to the program";
+    pub const INSTALL: &str = "install a current intel-ocloc with Intel's GPU driver packages or, \
+                               on Debian, with `tch-xpu setup`; or set TCH_XPU_OCLOC to the program";
 
     /// Finds the ocloc that a build would use. Having none is no error; a broken one is.
     pub fn find() -> Result<Option<Self>> {
@@ -58,9 +58,17 @@ impl Ocloc {
             .paths("PATH")
             .into_iter()
             .chain(prefixes.map(|prefix| prefix.join("bin")));
-        let path =
-            super::overridden(env, "TCH_XPU_OCLOC")?.or_else(|| env.find_program("ocloc", dirs));
-        let Some(path) = path else { return Ok(None) };
+        let at = |path| Self::at(path, env, cache);
+        if let Some(path) = super::overridden(env, "TCH_XPU_OCLOC")? {
+            return at(path).map(Some);
+        }
+        let found = env.find_program("ocloc", dirs).map(at);
+        let is_current = matches!(&found, Some(Ok(ocloc)) if ocloc.is_current());
+        let own = Part::Ocloc.installed(env).filter(|_| !is_current);
+        (own.map(|dir| at(dir.join("bin/ocloc"))).or(found)).transpose()
+    }
+
+    fn at(path: PathBuf, env: &Env, cache: Option<&Cache>) -> Result<Self> {
         let mut ocloc = Self {
             identity: identity(env, &path),
             path,
@@ -78,7 +86,12 @@ impl Ocloc {
                 Self::INSTALL,
             )
         })?;
-        Ok(Some(ocloc))
+        Ok(ocloc)
+    }
+
+    /// Whether it knows Panther Lake, as a distribution's own may not.
+    pub fn is_current(&self) -> bool {
+        !self.ids("ptl-h").is_empty()
     }
 
     /// The ids that a device name, family or GMDID stands for; none if this ocloc does not know it.

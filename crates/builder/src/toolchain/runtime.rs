@@ -115,13 +115,12 @@ impl SyclRuntime {
     /// Takes the prefix `TCH_XPU_SYCL`; or else the first with a runtime among libtorch's
     /// environment, the compiler's installation, and the active conda or Python environment.
     pub fn find() -> Result<Self> {
-        let env = Env::current();
-        let compiler = Compiler::find_in(&env, Cache::open(&env).ok().as_ref()).ok();
-        Self::find_in(
-            &env,
-            Libtorch::find_in(&env).ok().as_ref(),
-            compiler.as_ref(),
-        )
+        Self::find_for(&Env::current())
+    }
+
+    pub(crate) fn find_for(env: &Env) -> Result<Self> {
+        let compiler = Compiler::find_in(env, Cache::open(env).ok().as_ref()).ok();
+        Self::find_in(env, Libtorch::find_in(env).ok().as_ref(), compiler.as_ref())
     }
 
     pub(crate) fn find_in(
@@ -140,6 +139,8 @@ impl SyclRuntime {
                 )
             });
         }
+        // Our own libtorch has no say against the user's compiler, unless it was asked for.
+        let libtorch = libtorch.filter(|libtorch| !libtorch.is_fallback);
         let mut prefixes = (libtorch.into_iter().flat_map(Libtorch::prefixes))
             .chain(compiler.map(|compiler| compiler.root.clone()))
             .chain(super::prefixes(env, "compiler"));

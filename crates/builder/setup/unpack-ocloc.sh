@@ -1,0 +1,1 @@
+../../../scripts/unpack-ocloc.sh
