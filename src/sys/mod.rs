@@ -13,6 +13,8 @@ pub mod dylib;
 pub mod jit;
 pub mod level_zero;
 pub mod opencl;
+#[cfg(target_os = "linux")]
+mod shipped;
 pub mod sycl;
 #[cfg(feature = "tch")]
 pub mod torch;
