@@ -8,6 +8,8 @@ use std::path::Path;
 use tch_xpu_abi::gpu::{self, Detection};
 use tch_xpu_build::toolchain::{self, Compiler, Libtorch, Ocloc, RuntimeFile, SyclRuntime, Tch};
 
+use crate::setup::CARGO_CONFIG;
+
 const LIBRARY_PATH: &str = if cfg!(windows) {
     "PATH"
 } else {
@@ -178,6 +180,13 @@ fn check_libtorch(findings: &mut Findings<impl Write>) -> io::Result<Option<Libt
         "libtorch",
         format!("{version}{tch}, {xpu}, {}", libtorch.lib_dir.display()),
     )?;
+    if libtorch.is_fallback {
+        let text = format!(
+            "it finds that libtorch through a crate's {CARGO_CONFIG}, which `tch-xpu new`\n  \
+             writes and `tch-xpu env --cargo` prints"
+        );
+        findings.ok("cargo", text)?;
+    }
     check_dll_folder(findings, "libtorch", &libtorch.lib_dir)?;
     check_tch(findings, &libtorch)?;
     Ok(Some(libtorch))

@@ -6,10 +6,12 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use pep508_rs::PackageName;
 use tch_xpu_build::toolchain::{Libtorch, Tch};
 
+use crate::folder::Vacant;
+use crate::setup::{self, CARGO_CONFIG};
 use origin::Origin;
 
 /// The new crate's files. `@key@` stands for a value of [`fill`].
@@ -32,6 +34,7 @@ const TEMPLATE: &[(&str, &str)] = &[
         include_str!("../../template/pyproject.toml.in"),
     ),
     ("src/lib.rs", include_str!("../../template/src/lib.rs.in")),
+    ("src/main.rs", include_str!("../../template/src/main.rs.in")),
     (
         "tests/scale.rs",
         include_str!("../../template/tests/scale.rs.in"),
@@ -48,7 +51,7 @@ const RESERVED: &str = "abstract alloc as async await become box break build con
     static std struct super tch tch_xpu tch_xpu_build test trait true try type typeof unsafe \
     unsized use virtual where while yield";
 
-/// Create a crate with an ESIMD kernel, its test, its benchmark and the settings of its wheel
+/// Create a crate with an ESIMD kernel, a program, a test, a benchmark and the settings of its wheel
 ///
 /// The crate depends on the checkout or git commit that this command was installed from, unless
 /// --path, --git or --version names another source.
@@ -71,19 +74,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
-    let dir = std::path::absolute(&args.dir).context("the folder's name is empty")?;
-    let is_empty = fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(
-        is_empty || fs::symlink_metadata(&dir).is_err(),
-        "{} exists and is not an empty folder",
-        args.dir.display()
-    );
-    let name = crate_name(&dir, args.name.as_deref())?;
+    let dir = Vacant::new(&args.dir)?;
+    let name = crate_name(&dir.path, args.name.as_deref())?;
     let given = (args.git.map(|url| Origin::Git { url, commit: None }))
         .or(args.version.map(Origin::Registry))
         .or(args.path.map(Origin::Checkout));
     let [library, build, requirement] = given.unwrap_or_else(Origin::own).dependencies()?;
-    let (tch, warnings) = choose_tch();
+    let (tch, installed, warnings) = choose_tch();
+    let config = cargo_config(&tch, installed.as_deref())?;
+    // The toolchain's place is this machine's own.
+    let ignored = installed.map_or(String::new(), |_| format!("/{CARGO_CONFIG}\n"));
     let project = name.trim_end_matches(['-', '_']);
     let package: PackageName = project.parse()?;
     let values = [
@@ -95,17 +95,18 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
         ("module", &package.as_dist_info_name()),
         ("requirement", &requirement),
         ("tch", tch.version),
+        ("ignored", &ignored),
     ];
     let filled = |&(name, template)| (name, fill(template, &values));
-    let config = tch.cargo_config().map(|config| {
-        let comment = format!(
-            "# tch {} is made for PyTorch {}, and needs this for yours.",
-            tch.version, tch.made_for
-        );
-        (".cargo/config.toml", format!("{comment}\n{config}"))
-    });
-    write(&dir, TEMPLATE.iter().map(filled).chain(config))
-        .with_context(|| format!("cannot create {}", args.dir.display()))?;
+    dir.fill(|aside| {
+        let config = config.map(|text| (CARGO_CONFIG, text));
+        for (name, text) in TEMPLATE.iter().map(filled).chain(config) {
+            let path = aside.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(aside))?;
+            fs::write(path, text)?;
+        }
+        Ok(())
+    })?;
     for warning in warnings {
         eprintln!("warning: {warning}");
     }
@@ -116,14 +117,35 @@ pub fn run(args: Args, out: &mut impl Write) -> anyhow::Result<()> {
     )?)
 }
 
-/// The tch for the libtorch that cargo would use, or else for Python's; and what is left to do.
-fn choose_tch() -> (Tch, Vec<String>) {
+/// What the build of tch must be told: where the libtorch of `setup` is, or how to take another.
+fn cargo_config(tch: &Tch, installed: Option<&Path>) -> anyhow::Result<Option<String>> {
+    if let Some(prefix) = installed {
+        let comment = "# The libtorch of `tch-xpu setup`, as `tch-xpu env --cargo` prints it.";
+        return Ok(Some(format!("{comment}\n{}", setup::cargo_config(prefix)?)));
+    }
+    Ok(tch.cargo_config().map(|config| {
+        format!(
+            "# tch {} is made for PyTorch {}, and needs this for yours.\n{config}",
+            tch.version, tch.made_for
+        )
+    }))
+}
+
+/// The tch for the libtorch that cargo would use, or else for Python's; that libtorch's folder, if it
+/// is the one of `setup`; and what is left to do. Python's goes before that one if it has XPU.
+fn choose_tch() -> (Tch, Option<PathBuf>, Vec<String>) {
     let mut warnings = Vec::new();
-    let libtorch = Libtorch::find().or_else(|_| {
+    let mut libtorch = Libtorch::find().ok();
+    if libtorch.as_ref().is_none_or(|found| found.is_fallback)
+        && let Ok(python) = Libtorch::of_python()
+        && (python.has_xpu || libtorch.is_none())
+    {
         let hint = "cargo will find Python's PyTorch only once you set LIBTORCH_USE_PYTORCH=1";
-        Libtorch::of_python().inspect(|_| warnings.push(hint.to_owned()))
-    });
-    let libtorch = libtorch.ok();
+        warnings.push(hint.to_owned());
+        libtorch = Some(python);
+    }
+    let installed = libtorch.as_ref().filter(|libtorch| libtorch.is_installed);
+    let installed = installed.and_then(|it| Some(it.lib_dir.parent()?.to_owned()));
     let tch = libtorch.as_ref().and_then(Libtorch::tch).unwrap_or_else(|| {
         let version = libtorch.and_then(|libtorch| libtorch.version);
         let tch = Tch::nearest(version.as_deref().unwrap_or(DEFAULT_TORCH));
@@ -134,7 +156,7 @@ fn choose_tch() -> (Tch, Vec<String>) {
         ));
         tch
     });
-    (tch, warnings)
+    (tch, installed, warnings)
 }
 
 fn crate_name(dir: &Path, given: Option<&str>) -> anyhow::Result<String> {
@@ -168,23 +190,6 @@ fn name_for(folder: &str) -> String {
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join("-")
-}
-
-/// Writes the files aside and then moves them in, so that a full disk leaves no half of a crate.
-/// The folder itself is kept, since it may be someone's working folder.
-fn write<'a>(dir: &Path, files: impl Iterator<Item = (&'a str, String)>) -> std::io::Result<()> {
-    fs::create_dir_all(dir)?;
-    let aside = tempfile::tempdir_in(dir)?;
-    for (name, text) in files {
-        let path = aside.path().join(name);
-        fs::create_dir_all(path.parent().unwrap_or(aside.path()))?;
-        fs::write(path, text)?;
-    }
-    let names = fs::read_dir(&aside)?.map(|entry| entry.map(|entry| entry.file_name()));
-    let names = names.collect::<Result<Vec<_>, _>>()?;
-    names
-        .iter()
-        .try_for_each(|name| fs::rename(aside.path().join(name), dir.join(name)))
 }
 
 /// Replaces each `@key@` in one pass, so that a value is never taken for a key.

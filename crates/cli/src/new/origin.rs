@@ -57,15 +57,14 @@ impl Origin {
                 .nth(2)?
                 .join(".crates2.json"),
         )?;
-        let head = concat!(
-            env!("CARGO_PKG_NAME"),
-            " ",
-            env!("CARGO_PKG_VERSION"),
-            " (git+"
-        );
+        let version = env!("CARGO_PKG_VERSION");
+        let head = format!("{} {version} (", env!("CARGO_PKG_NAME"));
         let mut keys = list["installs"].as_object()?.keys();
-        let source = keys.find_map(|key| key.strip_prefix(head)?.strip_suffix(')'))?;
-        let (url, commit) = source.rsplit_once('#')?;
+        let source = keys.find_map(|key| key.strip_prefix(&head)?.strip_suffix(')'))?;
+        if source.starts_with("registry+") {
+            return Some(Self::Registry(version.to_owned()));
+        }
+        let (url, commit) = source.strip_prefix("git+")?.rsplit_once('#')?;
         Some(Self::Git {
             url: without_secret(url.split('?').next()?),
             commit: Some(commit.to_owned()),

@@ -4,11 +4,13 @@
 mod build;
 mod damaged;
 mod devices;
+mod dist;
 mod doctor;
 mod edits;
 mod gpu_image;
 mod inspect;
 mod new;
+mod setup;
 mod syclbin;
 mod tch;
 

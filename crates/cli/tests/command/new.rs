@@ -123,3 +123,18 @@ fn an_installed_command_depends_on_the_commit_that_it_came_from() {
         assert_has(&python, &[&format!("tch-xpu @ git+{URL}@abc123")]);
     }
 }
+
+#[test]
+fn a_command_from_a_registry_depends_on_its_own_version() {
+    let version = env!("CARGO_PKG_VERSION");
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [program, new] = ["bin/tch-xpu", "mine"].map(|name| dir.path().join(name));
+    fs::create_dir(dir.path().join("bin")).unwrap();
+    fs::hard_link(env!("CARGO_BIN_EXE_tch-xpu"), &program).unwrap();
+    let key = format!("tch-xpu-cli {version} (registry+https://example.invalid/index)");
+    let record = serde_json::json!({ "installs": { key: {} } });
+    fs::write(dir.path().join(".crates2.json"), record.to_string()).unwrap();
+    exits(0, Command::new(program).arg("new").arg(&new));
+    let ours = &manifest(&new)["dependencies"]["tch-xpu"];
+    assert_eq!(ours["version"].as_str(), Some(version));
+}

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use tch_xpu_build::toolchain::{Installation, Part};
+
 use super::*;
 
 /// A Python environment with a made-up PyTorch.
@@ -91,7 +93,7 @@ fn new_finds_pytorch_also_by_folder_or_with_no_variable() {
         command.env_remove("LIBTORCH_USE_PYTORCH");
         command
     };
-    let (tch, _, warnings) = new_crate(&mut new());
+    let (tch, _, warnings) = new_crate(new().env("TCH_XPU_CACHE", python.0.path()));
     assert_eq!(tch, "0.26");
     assert_has(&warnings, &["LIBTORCH_USE_PYTORCH=1"]);
 
@@ -104,4 +106,20 @@ fn new_finds_pytorch_also_by_folder_or_with_no_variable() {
             .1
             .contains_key("env")
     );
+}
+
+#[test]
+fn the_libtorch_of_setup_yields_to_pythons_only_if_that_has_xpu() {
+    if !Installation::of(Part::Environment).unwrap().is_complete() {
+        return process::not_tested("neither ./x nor setup has installed a toolchain");
+    }
+    let python = Environment::new();
+    let mut new = python.command("new", "2.13.0");
+    let (tch, config, _) = new_crate(new.env_remove("LIBTORCH_USE_PYTORCH"));
+    assert!(tch == "0.23" && config["env"].get("LIBTORCH").is_some());
+
+    fs::write(python.0.path().join("torch/lib/libtorch_xpu.so"), "").unwrap();
+    let mut new = python.command("new", "2.13.0");
+    let (tch, config, _) = new_crate(new.env_remove("LIBTORCH_USE_PYTORCH"));
+    assert!(tch == "0.26" && config.is_empty());
 }
