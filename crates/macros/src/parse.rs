@@ -41,6 +41,13 @@ fn manifest(library: &str) -> Option<Manifest> {
     Manifest::of(&LibraryFile::parse(&bytes).ok()?.images[0]).ok()
 }
 
+/// Under `DOCS_RS` nothing is compiled, and the build script lists what it read in the sources.
+fn outlined(library: &str, kernel: &str) -> Option<Signature> {
+    let list = std::env::var(variable(library).replacen("LIBRARY", "SIGNATURES", 1)).ok()?;
+    let mut signatures = list.split(';').filter_map(|text| text.parse().ok());
+    signatures.find(|signature: &Signature| signature.name() == kernel)
+}
+
 pub struct Kernel {
     pub attrs: Vec<Attribute>,
     pub method: Ident,
@@ -73,15 +80,17 @@ impl Parse for Library {
             attrs,
             visibility,
             ident,
+            kernels: all(&body, |input| {
+                Kernel::parse(input, &name, manifest.as_ref())
+            })?,
             name,
-            kernels: all(&body, |input| Kernel::parse(input, manifest.as_ref()))?,
             manifest,
         })
     }
 }
 
 impl Kernel {
-    fn parse(input: ParseStream<'_>, manifest: Option<&Manifest>) -> Result<Self> {
+    fn parse(input: ParseStream<'_>, library: &str, manifest: Option<&Manifest>) -> Result<Self> {
         let mut attrs = input.call(Attribute::parse_outer)?;
         let rust_name = take_setting(&mut attrs, "rust_name")?;
         input.parse::<Token![fn]>()?;
@@ -95,6 +104,7 @@ impl Kernel {
                      there is none of this name: write its signature";
         let signature: Signature = match is_name {
             true => (manifest.and_then(|it| it.get(text.text.trim())).cloned())
+                .or_else(|| outlined(library, text.text.trim()))
                 .ok_or_else(|| Error::new(span, lacks))?,
             false => text.text.parse().map_err(|error| text.locate(error))?,
         };
