@@ -12,9 +12,9 @@ pub mod dylib;
 #[cfg(target_os = "linux")]
 pub mod jit;
 pub mod level_zero;
-pub mod opencl;
 #[cfg(target_os = "linux")]
-mod shipped;
+mod moved_driver;
+pub mod opencl;
 pub mod sycl;
 #[cfg(feature = "tch")]
 pub mod torch;

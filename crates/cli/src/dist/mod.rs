@@ -19,8 +19,8 @@ use crate::folder::Vacant;
 use elf::{Dynamic, Patch};
 use gather::Gathered;
 
-/// The drivers for conda's OpenCL loader, which otherwise looks where it was installed.
-/// `src/sys/shipped.rs` of the crate tch-xpu points it here.
+/// Marks a folder with the CPU's driver, and lists that for conda's OpenCL loader, which otherwise
+/// looks where it was installed. `src/sys/moved_driver.rs` of the crate tch-xpu points it here.
 const VENDORS: &str = "lib/tch-xpu-vendors";
 
 pub fn run(args: crate::DistArgs, out: &mut impl Write) -> anyhow::Result<()> {
@@ -103,12 +103,13 @@ fn copy(from: &Path, to: &Path, patches: &[Patch]) -> anyhow::Result<u64> {
 
 /// Khronos's loader, which Intel ships, is told of a driver beside libsycl in any program.
 fn register_driver(gathered: &Gathered, dir: &Path) -> anyhow::Result<()> {
-    let loader = gathered.files.get(opened::OPENCL_LOADER);
-    let Some(loader) = loader.filter(|_| gathered.files.contains_key(opened::CPU_DRIVER)) else {
+    if !gathered.files.contains_key(opened::CPU_DRIVER) {
         return Ok(());
-    };
-    if memchr::memmem::find(&fs::read(&loader.path)?, b"OPENCL_VENDOR_PATH\0").is_some() {
-        fs::create_dir(dir.join(VENDORS))?;
+    }
+    fs::create_dir(dir.join(VENDORS))?;
+    if let Some(loader) = gathered.files.get(opened::OPENCL_LOADER)
+        && memchr::memmem::find(&fs::read(&loader.path)?, b"OPENCL_VENDOR_PATH\0").is_some()
+    {
         let entry = format!("{}\n", opened::CPU_DRIVER);
         fs::write(dir.join(VENDORS).join("intel-cpu.icd"), entry)?;
     }
