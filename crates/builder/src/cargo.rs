@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use tch_xpu_abi::gpu::FORCE_GMDID;
 
 use crate::env::{Env, Host};
-use crate::error::{Error, OnFile, Result};
+use crate::error::{Error, Result};
 use crate::kernels::{Built, Kernels};
 use crate::pipeline::{self, Use};
 use crate::toolchain::{Libtorch, SyclRuntime};
@@ -145,15 +146,12 @@ fn compile(kernels: &Kernels, env: &Env, out_dir: &Path, path: &Path) -> Result<
 /// An empty library, and the signatures that the sources show, with `;` between.
 fn for_docs(kernels: &Kernels, env: &Env, path: &Path) -> Result<(Built, String)> {
     files::replace(path, b"")?;
-    let mut built = Built::of_nothing(path);
-    let mut signatures = Vec::new();
-    for source in kernels.files.iter().map(|file| env.cwd.join(file)) {
-        let text = fs::read(&source).on("read", &source)?;
-        let found = outline::signatures(&String::from_utf8_lossy(&text));
-        signatures.extend(found.iter().map(ToString::to_string));
-        built.inputs.push(source);
-    }
-    Ok((built, signatures.join(";")))
+    let (signatures, read) = outline::read(kernels, env, &path.with_extension("stubs"))?;
+    let built = Built {
+        inputs: Vec::from_iter(read),
+        ..Built::of_nothing(path)
+    };
+    Ok((built, signatures.iter().join(";")))
 }
 
 /// Gives the crate's programs, tests and benchmarks a run path to libtorch and libsycl, from a build

@@ -46,6 +46,27 @@ fn documentation_gets_an_empty_library_and_the_signatures_of_the_sources() {
     crate::cargo::run_path_in(&machine.env).unwrap();
 }
 
+#[test]
+fn the_systems_preprocessor_expands_the_macros_of_a_signature() {
+    let mut machine = Machine::bare(Host::Linux);
+    machine.env.set("DOCS_RS", "1");
+    machine.env.set("PATH", "/usr/bin:/bin");
+    let header = "#include <sycl/sycl.hpp>\n#if !__SYCL_COMPILER_VERSION\n#error old\n#endif\n\
+                  #define ZERO(name, x) TCH_XPU_KERNEL(name, \"(\" #x \": Out<\" TYPE \", [4]>, queue)\", 0)";
+    machine.write("project/include/zero.h", header);
+    let source = "\u{feff}#include <vector>\r\n#include <zero.h>\r\nZERO(clear, y) {}\r\n\
+                  #if 0\r\nZERO(never, y) {}\r\n#endif\r\n";
+    machine.write("project/a.cpp", source);
+    let mut kernels = kernels();
+    kernels.include("include").define("TYPE", "\"f16\"");
+    let (built, lines) = script(&mut machine, &mut kernels).unwrap();
+    assert_eq!(
+        value(&lines, "TCH_XPU_SIGNATURES_TEST").parse::<Signature>(),
+        "clear(y: Out<f16, [4]>, queue)".parse()
+    );
+    assert!(built.inputs.iter().any(|it| it.ends_with("zero.h")));
+}
+
 /// A machine with no tools, and `project/made.so` from another.
 fn with_prebuilt() -> (Machine, Vec<u8>) {
     let mut author = Machine::new();
