@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # it shares variables with common.sh and ./x
 # Creates what is missing of the toolchain, and puts this shell inside it.
+#
+# `tch-xpu setup` installs the same two folders from the same files, and a test holds both to that.
 
 require_host_tools() {
   [[ $(uname -sm) == 'Linux x86_64' ]] ||

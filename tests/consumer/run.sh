@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs the crate in this folder from outside the checkout: once depending on tch-xpu by
-# git URL, and once on the output of `cargo package`. Run it inside the environment.
+# git URL, and once on the output of `cargo package`. Then documents it and those packages with no
+# toolchain. Run it inside the environment.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=scripts/common.sh
@@ -16,8 +17,8 @@ export CARGO_TARGET_DIR=$work/target
 lock=${TCH_XPU_MIRROR:-$root}/Cargo.lock
 tch=$(sed -n '/^name = "tch"$/{n;s/version = "\(.*\)"/\1/p}' "$lock")
 
-# check LABEL SOURCE [PATCHES]: SOURCE is where our crates come from.
-check() {
+# write_crate SOURCE [PATCHES]: SOURCE is where our crates come from.
+write_crate() {
   rm -rf "$work/crate"
   mkdir -p "$work/crate"
   cp -r "$here"/{build.rs,src,kernels} "$lock" "$work/crate"
@@ -28,18 +29,23 @@ edition = "2024"
 
 [dependencies]
 tch = "$tch"
-tch-xpu = { $2 }
-tch-xpu-ops = { $2, default-features = false, features = ["arange", "aten"] }
+tch-xpu = { $1 }
+tch-xpu-ops = { $1, default-features = false, features = ["arange", "aten"] }
 
 [build-dependencies]
-tch-xpu-build = { $2 }
+tch-xpu-build = { $1 }
 
 [profile.dev]
 debug = false
 
 [workspace]
-${3:-}
+${2:-}
 TOML
+}
+
+# check LABEL SOURCE [PATCHES]
+check() {
+  write_crate "${@:2}"
   (cd "$work/crate" && cargo build --quiet)
   # Moved, with its sources gone and nothing in its environment.
   mv "$CARGO_TARGET_DIR/debug/consumer" "$work/moved"
@@ -67,7 +73,7 @@ GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' git -c commit.gpgsign=f
 url=$(python3 -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')
 check "git URL" "git = \"$url\""
 
-crates=(tch-xpu{,-abi,-aten,-build,-executor,-macros,-ops})
+crates=(tch-xpu{,-abi,-aten,-build,-cli,-executor,-macros,-ops})
 # Without a commit's id in it, a package stays the same until its own files change.
 rm -rf .git "$CARGO_TARGET_DIR/package"
 cargo package --quiet --no-verify "${crates[@]/#/--package=}"
@@ -81,6 +87,29 @@ for crate in "${crates[@]}"; do
     tar -xf "${archive[0]}" -C "$folder" --strip-components=1 --touch
     cp "${archive[0]}" "$folder.crate"
   fi
-  patches+=$'\n'"$crate = { path = \"../packages/$crate\" }"
+  for licence in LICENSE-{APACHE,MIT}; do cmp "$folder/$licence" "$root/$licence"; done
+  [[ $crate == *-cli ]] || patches+=$'\n'"$crate = { path = \"../packages/$crate\" }"
 done
 check "cargo package" 'version = "*"' "$patches"
+
+# As on docs.rs, with no variable or cache that leads to a toolchain. In the folder above, DOCS_RS
+# would have the C++ compiled again by the next run.
+unequipped() {
+  local cargo=${TCH_XPU_CARGO:-$(command -v cargo)}
+  env -u LIBTORCH -u LD_LIBRARY_PATH -u TCH_XPU_SYCL -u CXX PATH="${cargo%/*}:/usr/bin:/bin" DOCS_RS=1 \
+    TCH_XPU_CACHE="$work/absent" TCH_XPU_ICPX="$work/absent" CARGO_TARGET_DIR="$work/docs" "$cargo" "$@"
+}
+write_crate 'version = "*"' "$patches"
+cd "$work/crate"
+sed -i 's/features = \["arange"/features = ["general", "transformer"/' Cargo.toml
+rm -rf "$work/docs/doc"
+unequipped doc --quiet --no-deps --features=tch/doc-only --package={consumer,tch-xpu{,-aten,-ops}}
+grep -q 'method.square' "$work/docs/doc/consumer/struct.Squares.html" || die "a kernel has no documentation"
+ls "$work"/docs/doc/tch_xpu{,_aten,_ops}/index.html >/dev/null
+echo "documentation with no toolchain ... ok"
+
+# Nothing above depends on the command's package.
+cp "$lock" "$work/packages/tch-xpu-cli"
+grep -E '^\[|-(abi|build|executor) ' <<<"${patches//..\/packages/packages}" >patches.toml
+unequipped check --quiet --manifest-path "$work/packages/tch-xpu-cli/Cargo.toml" --config patches.toml
+echo "the command's package ... ok"

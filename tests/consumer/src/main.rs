@@ -4,7 +4,7 @@ use tch_xpu_ops::{self as ops, Custom};
 
 tch_xpu::kernels! {
     unsafe library Squares {
-        fn square(x: InOut<f32, [8]>, queue);
+        fn square;
     }
 }
 
