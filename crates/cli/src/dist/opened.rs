@@ -11,13 +11,16 @@ const OPENED: &[(&str, &[&str])] = &[
         &[
             // Device libraries, which are linked to SPIR-V at its first use.
             "libsycl-*.spv",
+            // These are opened by the Unified Runtime's loader, which from 2026 is part of libsycl.
+            "libur_adapter_*.so.0",
+            "libumf.so.1",
             "libze_loader.so.1",
+            OPENCL_LOADER,
             // The CPU device, on whose queue the executor runs. conda gives it a folder.
             CPU_DRIVER,
             "intel-ocl-cpu/libintelocl.so",
         ],
     ),
-    ("libur_loader.so.", &["libur_adapter_*.so.0", OPENCL_LOADER]),
     ("libze_loader.so.", &["libze_*_layer.so.1"]),
     (
         CPU_DRIVER,
