@@ -131,10 +131,15 @@ void filter(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack*
 }
 
 // Before main, since it writes the table of every operator, which other threads read with no lock.
-// Destroying the handle would take the kernel out again.
+// Destroying the handle would take the kernel out again. A key has room for one, and a second would
+// throw: in Python, where each extension has a copy of this crate, the first copy's refuses what
+// the others would capture.
 [[maybe_unused]] const auto* const registration =
-    new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().registerFallback(
-        key, c10::KernelFunction::makeFromBoxedFunction<&filter>(), "tch-xpu's graph capture"));
+    c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(key)
+        ? nullptr
+        : new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().registerFallback(
+              key, c10::KernelFunction::makeFromBoxedFunction<&filter>(),
+              "tch-xpu's graph capture"));
 
 } // namespace
 
