@@ -5,6 +5,7 @@ use tch_xpu::{Error, Result, XpuTensor};
 use tch_xpu_aten::{self as aten, Call, Registration, Results, Stop};
 
 use crate::operand::scalar::Scalar;
+use crate::operand::shapes::wrap_dim;
 use crate::verdict::Failure;
 
 /// A [`Stop`] for which `?` turns a function's refusal into a decline. PyTorch then computes what
@@ -60,14 +61,49 @@ pub(crate) fn scalar(number: aten::Scalar) -> Scalar {
     }
 }
 
-/// Gives an `out` argument its shape. One that has elements in another shape is left to PyTorch,
-/// which warns of it.
-pub(crate) fn resize(out: &mut Tensor, shape: &[i64]) -> Outcome<()> {
+/// Gives an `out` argument its shape, and with that the strides of a new result, which leave no
+/// gaps. One that has elements in another shape is left to PyTorch, which warns of it.
+pub(crate) fn resize(out: &mut Tensor, shape: &[i64], strides: &[i64]) -> Outcome<()> {
     if out.size() != shape {
         decline_unless(out.numel() == 0)?;
         drop(out.f_resize_(shape)?);
+        drop(out.f_as_strided_(shape, strides, None)?);
     }
     Ok(())
+}
+
+/// An order of dims in memory, from the outermost. PyTorch gives some results that of their inputs,
+/// and TorchInductor counts on it. A function whose results are contiguous does the same if it gets
+/// its inputs with their dims in that order, and its results are turned back.
+pub(crate) struct Order(pub Vec<usize>);
+
+impl Order {
+    pub(crate) fn enter(&self, x: Tensor) -> Outcome<Tensor> {
+        if self.0.is_sorted() {
+            return Ok(x);
+        }
+        Ok(x.f_permute(Vec::from_iter(self.0.iter().map(|&dim| dim as i64)))?)
+    }
+
+    /// Where `dim` is in what [`Self::enter`] gives.
+    pub(crate) fn place(&self, dim: i64) -> Outcome<i64> {
+        if self.0.is_sorted() {
+            return Ok(dim);
+        }
+        let dim = wrap_dim("permute", dim, self.0.len())?;
+        Ok(self.0.iter().take_while(|&&other| other != dim).count() as i64)
+    }
+
+    pub(crate) fn leave(&self, result: Tensor) -> Outcome<Tensor> {
+        if self.0.is_sorted() {
+            return Ok(result);
+        }
+        let places = (0..self.0.len() as i64).map(|dim| self.place(dim));
+        // `data` makes it a tensor of its own, which autograd does not take for a view.
+        Ok(result
+            .f_permute(places.collect::<Outcome<Vec<_>>>()?)?
+            .f_data()?)
+    }
 }
 
 /// Copies each result into the argument of its name. Operators differ in what they make of an `out`
@@ -80,7 +116,7 @@ pub(crate) fn deliver<const N: usize>(
     for (name, result) in results {
         let mut out: Tensor = call.arg(name)?;
         decline_unless((out.kind(), out.placement()?) == (result.kind(), result.placement()?))?;
-        resize(&mut out, &result.size())?;
+        resize(&mut out, &result.size(), &result.stride())?;
         copies.push((out, result));
     }
     (copies.into_iter()).try_for_each(|(mut out, result)| Ok(out.f_copy_(&result)?))

@@ -8,6 +8,7 @@ use super::input::Input;
 use super::operators::op::Rules;
 use super::operators::{Op, copy_, fill_};
 use crate::aten::{Outcome, Table, decline_unless, resize, scalar};
+use crate::operand::shapes::contiguous_strides;
 
 const UNARY: &[&str] = &["self"];
 const BINARY: &[&str] = &["self", "other"];
@@ -106,7 +107,12 @@ fn writing(table: &mut Table, name: &str, names: &'static [&str], op: Choose) ->
             // An empty input may be `out` itself, which must then keep its shape.
             let is_empty = |input: &Input<'_>| matches!(input, Input::Tensor(x) if x.numel() == 0);
             decline_unless(!inputs.iter().any(is_empty))?;
-            resize(&mut out, &shape)?;
+            let strides = match op {
+                // torch's form of this one copies a result into `out`.
+                Op::Relu => contiguous_strides(&shape),
+                _ => op.strides(&inputs, &shape)?,
+            };
+            resize(&mut out, &shape, &strides)?;
         }
         Ok(op.apply_out_by(Rules::Xpu, &mut out, &inputs)?)
     })

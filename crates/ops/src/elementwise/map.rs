@@ -6,7 +6,7 @@ use tch_xpu::{Arg, Kernel, Result, Xpu};
 use super::input::Term;
 use crate::operand::kinds::{holds, widest};
 use crate::operand::scalar::Scalar;
-use crate::operand::shapes::{contiguous_strides, memory_order};
+use crate::operand::shapes::{memory_order, strides_in_order};
 use crate::operand::strided::Strided;
 use crate::plan::layout::Layout;
 use crate::plan::shared::{MAX_INPUTS, MapPlan, Place, Source};
@@ -45,6 +45,23 @@ impl<'a> Map<'a> {
         }
     }
 
+    /// The [`memory_order`] of a result of this shape.
+    pub(crate) fn order(&self, shape: &[i64]) -> Result<Vec<usize>> {
+        let strides = |tensor: &Strided| {
+            let mut strides = tensor.broadcast_strides(self.op, shape)?;
+            // A dim of size 1 that is not expanded has a say too.
+            let dims = strides.iter_mut().zip(shape).rev();
+            let dims = dims.zip(tensor.strides.iter().rev());
+            (dims.filter(|((_, size), _)| **size == 1)).for_each(|((it, _), &own)| *it = own);
+            Ok(strides)
+        };
+        let tensors = self.terms.iter().filter_map(Term::tensor);
+        Ok(memory_order(
+            shape,
+            &tensors.map(strides).collect::<Result<Vec<_>>>()?,
+        ))
+    }
+
     /// A new tensor for the result, with its dims in memory as the terms have theirs.
     pub(crate) fn allocate(
         &self,
@@ -52,17 +69,13 @@ impl<'a> Map<'a> {
         shape: &[i64],
         kind: Kind,
     ) -> Result<(Tensor, Strided)> {
-        let tensors = self.terms.iter().filter_map(Term::tensor);
-        let strides = tensors.map(|tensor| tensor.broadcast_strides(self.op, shape));
-        let order = memory_order(shape, &strides.collect::<Result<Vec<_>>>()?);
+        let order = self.order(shape)?;
         let sizes: Vec<i64> = order.iter().map(|&dim| shape[dim]).collect();
         let (tensor, mut out) = Strided::empty(self.op, xpu, &sizes, kind)?;
         if order.is_sorted() {
             return Ok((tensor, out));
         }
-        for (dim, stride) in order.into_iter().zip(contiguous_strides(&sizes)) {
-            (out.sizes[dim], out.strides[dim]) = (shape[dim], stride);
-        }
+        (out.sizes, out.strides) = (shape.to_vec(), strides_in_order(shape, &order));
         // `data` makes it a tensor of its own, which autograd does not take for a view.
         let permuted = tensor.f_as_strided(shape, &out.strides[..], None)?;
         Ok((permuted.f_data()?, out))

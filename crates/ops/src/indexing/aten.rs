@@ -2,11 +2,11 @@
 
 use tch_xpu::Result;
 use tch_xpu::tch::Tensor;
-use tch_xpu_aten::{Call, Scalar};
+use tch_xpu_aten::Call;
 
 use super::along::Along;
 use super::update::{Combine, Update};
-use crate::aten::{Outcome, Table, decline_unless, scalar};
+use crate::aten::{Outcome, Table, scalar};
 
 pub(crate) fn add_to(table: &mut Table) -> Result<()> {
     table.add_forms(&["index_select", "index_select.out"], |call| {
@@ -45,9 +45,24 @@ pub(crate) fn add_to(table: &mut Table) -> Result<()> {
 }
 
 fn along<'a>(call: &'a Call<'_>) -> Outcome<Along<'a>> {
-    decline_unless(!call.has("alpha") || call.arg::<Scalar>("alpha")? == Scalar::Int(1))?;
     let (x, dim, index) = (call.arg("self")?, call.arg("dim")?, call.arg("index")?);
     Ok(Along::new(call.operator(), &x, dim, &index)?)
+}
+
+/// The argument `name`, times the `alpha` of `index_add`. As in PyTorch, both that number and the
+/// product have the source's kind.
+fn scaled(call: &Call<'_>, name: &str) -> Outcome<Tensor> {
+    let source: Tensor = call.arg(name)?;
+    if !call.has("alpha") {
+        return Ok(source);
+    }
+    match scalar(call.arg("alpha")?).checked(call.operator(), source.f_kind()?)? {
+        alpha if alpha.to_f64() == 1.0 => Ok(source),
+        #[cfg(feature = "elementwise")]
+        alpha => Ok(crate::elementwise::operators::mul_scalar(&source, alpha)?),
+        #[cfg(not(feature = "elementwise"))]
+        _ => crate::aten::decline(),
+    }
 }
 
 /// Adds the forms of an operator whose update is made of the argument `source`.
@@ -58,9 +73,9 @@ fn add_update(
     update: fn(&Tensor) -> Update<'_>,
 ) -> Result<()> {
     table.add_forms(&[new, out], move |call| {
-        Ok(along(call)?.updated(update(&call.arg(source)?))?)
+        Ok(along(call)?.updated(update(&scaled(call, source)?))?)
     })?;
     table.add(in_place, move |call| {
-        Ok(along(call)?.update(update(&call.arg(source)?))?)
+        Ok(along(call)?.update(update(&scaled(call, source)?))?)
     })
 }

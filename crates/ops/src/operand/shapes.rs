@@ -42,28 +42,39 @@ pub(crate) fn numel(sizes: &[i64]) -> i64 {
 }
 
 /// The dims of `shape` from the outermost to the innermost in memory, as operands with these
-/// strides have them. Earlier operands decide, and a broadcast dim says nothing.
+/// strides have them. Earlier operands decide, and a broadcast dim says nothing. It is torch's order
+/// also where they disagree or overlap, since what uses a result may count on its strides.
 pub(crate) fn memory_order(shape: &[i64], operands: &[Vec<i64>]) -> Vec<usize> {
-    let is_inside = |a: usize, b: usize| {
-        let mut pairs = operands.iter().map(|strides| (strides[a], strides[b]));
-        let decisive = pairs.find(|&(a, b)| a != 0 && b != 0 && a != b);
-        decisive
-            .filter(|_| shape[a] > 1 && shape[b] > 1)
-            .map(|(a, b)| a < b)
+    let is_outside = |a: usize, b: usize| {
+        let pairs = operands.iter().map(|strides| (strides[a], strides[b]));
+        let mut pairs = pairs.filter(|&(of_a, of_b)| of_a != 0 && of_b != 0);
+        // Of two dims with one stride, the longer one goes outside.
+        let decisive = pairs.find(|&(of_a, of_b)| of_a != of_b || shape[a] > shape[b]);
+        decisive.map(|(of_a, of_b)| of_a >= of_b)
     };
-    // This is no total order, so the standard sorts do not apply.
+    // This is no total order, so the standard sorts do not apply. It starts at the innermost dim.
     let mut order: Vec<usize> = (0..shape.len()).collect();
-    for next in 1..order.len() {
+    for next in (0..order.len()).rev() {
         let mut moving = next;
-        for earlier in (0..next).rev() {
-            match is_inside(order[earlier], order[moving]) {
-                Some(true) => order.swap(earlier, std::mem::replace(&mut moving, earlier)),
+        for later in next + 1..order.len() {
+            match is_outside(order[later], order[moving]) {
+                Some(true) => order.swap(later, std::mem::replace(&mut moving, later)),
                 Some(false) => break,
                 None => {}
             }
         }
     }
     order
+}
+
+/// The strides of a tensor with no gaps, whose dims lie in this [`memory_order`].
+pub(crate) fn strides_in_order(shape: &[i64], order: &[usize]) -> Vec<i64> {
+    let sizes: Vec<i64> = order.iter().map(|&dim| shape[dim]).collect();
+    let mut strides = vec![0; shape.len()];
+    for (&dim, stride) in order.iter().zip(contiguous_strides(&sizes)) {
+        strides[dim] = stride;
+    }
+    strides
 }
 
 /// `a / b`, rounded up, for numbers that are not negative.

@@ -4,7 +4,7 @@ use tch_xpu::Result;
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu_aten::{self as aten, Call};
 
-use crate::aten::{Outcome, Table, scalar};
+use crate::aten::{Outcome, Table, decline_unless, scalar};
 use crate::operand::scalar::Scalar;
 
 type AnyDims = Option<Vec<i64>>;
@@ -81,7 +81,10 @@ fn along<Dim: aten::Argument + 'static>(
 }
 
 fn over<Dim: aten::Argument>(call: &Call<'_>) -> Outcome<(Tensor, Dim, bool)> {
-    Ok((call.arg("self")?, call.arg("dim")?, call.arg("keepdim")?))
+    let x: Tensor = call.arg("self")?;
+    // PyTorch keeps the dims to reduce as the bits of one word, and refuses more.
+    decline_unless(x.dim() <= 64)?;
+    Ok((x, call.arg("dim")?, call.arg("keepdim")?))
 }
 
 fn dtype(call: &Call<'_>) -> Outcome<Option<Kind>> {

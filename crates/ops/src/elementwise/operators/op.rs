@@ -130,6 +130,13 @@ impl Op {
         Ok((common_shape(self.name(), &terms)?, kind))
     }
 
+    /// The strides that a new result of this shape would have.
+    #[cfg(feature = "aten")]
+    pub(crate) fn strides(self, inputs: &[Input<'_>], shape: &[i64]) -> Result<Vec<i64>> {
+        let order = self.map(Rules::Xpu, &self.terms(inputs)?)?.order(shape)?;
+        Ok(crate::operand::shapes::strides_in_order(shape, &order))
+    }
+
     fn facts(self) -> (&'static str, usize, Selector) {
         match self {
             Self::Add { .. } => ("add", 2, Selector::Add),
