@@ -29,9 +29,12 @@ def _load() -> ctypes.CDLL:
         raise ImportError(
             f"tch-xpu cannot give PyTorch {torch.__version__} a device; see above"
         )
+    # An extension that is made of the crate tch-xpu would look beside libtorch.
+    path = os.environ["TCH_XPU_LIBTORCH_XPU"] = os.fsdecode(built.stdout)
     # Extensions take their symbols of c10_xpu and torch_xpu from it.
-    library = ctypes.CDLL(os.fsdecode(built.stdout), ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
     library.tch_xpu_emulated_properties.restype = ctypes.c_char_p
+    library.tch_xpu_emulated_take_served.restype = ctypes.c_char_p
     library.tch_xpu_emulated_queue.restype = ctypes.c_void_p
     for of_stream in library.tch_xpu_emulated_queue, library.tch_xpu_emulated_priority:
         of_stream.argtypes = [ctypes.c_int, ctypes.c_int64]
@@ -79,6 +82,11 @@ def _properties(device: int) -> _XpuDeviceProperties:
     if not text.startswith("{"):
         raise RuntimeError(text)
     return _XpuDeviceProperties(**json.loads(text))
+
+
+def served_by_torch() -> set[str]:
+    """The operators that torch's own kernels ran for the device since the last call."""
+    return set(_native.tch_xpu_emulated_take_served().decode().split())
 
 
 def _make_generators() -> None:

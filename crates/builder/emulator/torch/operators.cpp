@@ -21,6 +21,9 @@
 #include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
+#include <mutex>
+#include <unordered_set>
+
 namespace at {
 namespace {
 
@@ -209,10 +212,21 @@ private:
   std::vector<std::pair<Storage, Storage>> storages;
 };
 
+/// The operators that torch's kernels have served since Python last asked.
+struct Served {
+  std::mutex mutex;
+  std::unordered_set<c10::OperatorHandle> operators;
+};
+Served& served = *new Served;
+
 /// An extension's operator that has no kernel for XPU fails, as it would on a GPU.
 void on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   TORCH_CHECK_NOT_IMPLEMENTED(op.schema().name().starts_with("aten::"), "Could not run '",
                               op.schema().name(), "' with arguments from the 'XPU' backend.");
+  {
+    const std::lock_guard lock(served.mutex);
+    served.operators.insert(op);
+  }
   Twins(op).run(*stack);
 }
 
@@ -243,6 +257,16 @@ void register_through_copies(torch::Library& library) {
 torch::CppFunction boxed() { return torch::CppFunction::makeFromBoxedFunction<&on_cpu>(); }
 
 } // namespace
+
+/// Their names, with spaces between. The text lasts until the next call.
+extern "C" const char* tch_xpu_emulated_take_served() {
+  static thread_local std::string names;
+  names.clear();
+  const std::lock_guard lock(served.mutex);
+  for (const c10::OperatorHandle& op : std::exchange(served.operators, {}))
+    names += c10::toString(op.operator_name()) + ' ';
+  return names.c_str();
+}
 
 TORCH_LIBRARY_IMPL(_, XPU, library) { library.fallback(boxed()); }
 
