@@ -24,9 +24,8 @@ provide_package() {
     ln -sf "$root"/python/tch_xpu/{*.py,py.typed} "$package"
     ln -sf "$root"/python/tch_xpu/_runtime/*.{py,pyi} "$package/_runtime"
     ln -f "$built$release/release/libtch_xpu_native.so" "$extension"
-    local licenses=$package/_runtime/LICENSES.txt
-    [[ $licenses -nt Cargo.lock && $licenses -nt python/backend/licenses.py ]] ||
-      python python/backend/licenses.py tch-xpu-python "$licenses"
+    local licenses=$package/_runtime/LICENSES.txt gather=crates/cli/src/wheel/licenses.py
+    [[ $licenses -nt Cargo.lock && $licenses -nt $gather ]] || python -I "$gather" python "$licenses"
     ln -sf "$built/debug/tch-xpu" "$package/bin"
   ) 9>"$package.lock"
   export PATH=$built/debug:$PATH PYTHONPATH=$target_dir/python${PYTHONPATH:+:$PYTHONPATH}

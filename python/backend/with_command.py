@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import licenses
 import maturin  # type: ignore[import-not-found, unused-ignore]
 
 _BIN = Path("python/tch_xpu/bin")
@@ -52,8 +51,8 @@ def build_wheel(
     _BIN.mkdir(exist_ok=True)
     try:
         shutil.copy(program, _BIN)
-        licenses.write("tch-xpu-cli", _BIN / "LICENSES.txt")
-        licenses.write("tch-xpu-python", added[0])
+        _write_licenses("crates/cli", _BIN / "LICENSES.txt")
+        _write_licenses("python", added[0])
         for number, variables in enumerate(others, 2):
             with mock.patch.dict(os.environ, variables):
                 name, contents = _extension(config_settings)
@@ -68,6 +67,11 @@ def build_wheel(
         for path in added:
             path.unlink(missing_ok=True)
     return str(built)
+
+
+def _write_licenses(crate: str, file: Path) -> None:
+    script = "crates/cli/src/wheel/licenses.py"
+    subprocess.run([sys.executable, "-I", script, crate, file], check=True)
 
 
 def _anonymous() -> dict[str, str]:

@@ -59,6 +59,25 @@ def extension(bundled: Path | None = None) -> ModuleType:
     return native
 
 
+def members_of_crate(name: str, file: str, built_for: str | None) -> dict[str, object]:
+    """Imports a wheel's own extension, which links the PyTorch `built_for`, if any."""
+    import torch
+
+    # libtorch's C++ interface changes with each release, and a mismatch may crash.
+    found = str(torch.__version__)
+    if built_for and built_for.split(".")[:2] != found.split(".")[:2]:
+        raise LoadError(
+            f"{name}: wanted PyTorch {built_for.rpartition('.')[0]}, found {found}\n"
+            "  fix: build the wheel again with this PyTorch"
+        )
+    extension()
+    try:
+        module = import_as(f"{__package__}.crate.{name.split('.')[-1]}", _HERE / file)
+    except ImportError as error:
+        raise LoadError(f"{name} does not load: {error}") from error
+    return {key: it for key, it in vars(module).items() if not key.startswith("__")}
+
+
 def loaded_file(name: str) -> str | None:
     """What to give `ctypes` for the library of this file name, if it is loaded."""
     if _WINDOWS:

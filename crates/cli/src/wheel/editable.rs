@@ -8,11 +8,18 @@ use tch_xpu_abi::library::LibraryFile;
 use tch_xpu_build::Kernels;
 
 use super::archive::Package;
+use super::cargo::Module;
 use super::{Project, module};
 
 /// From the whole package of the project, which is the working folder.
-pub fn package(Package { mut files, .. }: Package, targets: &[String]) -> anyhow::Result<Package> {
-    files.retain(|name, _| name.starts_with("_tch_xpu/"));
+pub fn package(
+    Package { mut files, .. }: Package,
+    targets: &[String],
+    rust: Option<&Module>,
+) -> anyhow::Result<Package> {
+    files.retain(|name, _| {
+        name.starts_with("_tch_xpu/") || rust.is_some_and(|it| it.file() == *name)
+    });
     let program = format!("_tch_xpu/tch-xpu{}", env::consts::EXE_SUFFIX);
     let settings = json!({"program": program, "project": env::current_dir()?, "targets": targets});
     files.extend([

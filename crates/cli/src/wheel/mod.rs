@@ -1,10 +1,11 @@
 //! `tch-xpu wheel`
 //!
 //! A wheel is the kernel library, Python that is generated from its signatures, and a private copy
-//! of the runtime of `tch_xpu`. Only the kernels are compiled.
+//! of the runtime of `tch_xpu`. Only the kernels are compiled, and a crate if the project names one.
 
 mod archive;
 mod bindings;
+mod cargo;
 mod editable;
 mod function;
 mod hub;
@@ -218,10 +219,7 @@ struct Fit {
 impl Builder<'_> {
     /// Writes the wheel for these targets into `folder`.
     fn build(&self, targets: &[String], folder: &Path) -> anyhow::Result<Wheel> {
-        let (fit, mut package, metadata) = self.package(targets, folder)?;
-        if self.args.layout == Layout::Editable {
-            package = editable::package(package, &self.args.target)?;
-        }
+        let (fit, package, metadata) = self.package(targets, folder)?;
         Ok(Wheel {
             path: archive::write(folder, &metadata, &fit.tag, &self.project.module, package)?,
             targets: fit.targets,
@@ -243,14 +241,22 @@ impl Builder<'_> {
         let bytes = fs::read(&built.path)?;
         let library = LibraryFile::parse(&bytes)?;
         let extensions = self.runtime.extensions_for(&library)?;
-        let binaries = extensions.iter().map(|(_, image)| image);
-        let tag = platform::tag(library.images.iter().chain(binaries))?;
-        let files = package::files(self, &extensions, &library)?;
+        let rust = self.project.rust_module(&built.targets, self.args.check)?;
+        let of_crate = rust.as_ref().map(cargo::Module::image).transpose()?;
+        let binaries = extensions.iter().map(|(_, image)| image).chain(&of_crate);
+        let tag = platform::tag(library.images.iter().chain(binaries));
+        let mut files = package::files(self, &extensions, &library, rust.as_ref())?;
+        if self.args.layout == Layout::Editable {
+            files = editable::package(files, &self.args.target, rust.as_ref())?;
+        }
         let mut metadata = self.metadata.clone();
         if let Some(torch) = runtime::torch_requirement(&library) {
             metadata.add("Requires-Dist", &torch);
         }
         metadata.add_license("tch-xpu/LICENSES.txt", self.runtime.licenses.clone());
+        if let Some(rust) = &rust {
+            metadata.add_license("crate/LICENSES.txt", rust.licenses.clone());
+        }
         for (name, terms) in runtime::compiler_licenses()? {
             metadata.add_license(&format!("oneapi/{name}"), terms);
         }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{MAIN_SEPARATOR, Path};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tch_xpu_abi::library::LibraryFile;
 
 use super::archive::{Files, Package};
+use super::cargo::Module;
 use super::runtime::Extension;
 use super::{Builder, Tree, imports};
 
@@ -21,6 +22,7 @@ pub fn files(
     }: &Builder<'_>,
     extensions: &[Extension<'_>],
     library: &LibraryFile<'_>,
+    rust: Option<&Module>,
 ) -> anyhow::Result<Package> {
     let module = &project.module;
     let mut files = project.bindings(library)?.files(library)?;
@@ -28,6 +30,12 @@ pub fn files(
     let python = runtime.files.iter().map(|(name, text)| (&**name, &**text));
     let private = python.chain(extensions.iter().map(|(name, image)| (*name, image.bytes)));
     files.extend(private.map(|(name, bytes)| (format!("_tch_xpu/{name}"), bytes.to_vec())));
+    for (name, bytes) in rust.iter().flat_map(|it| it.files()) {
+        ensure!(
+            name != "__init__.py" && files.insert(name.clone(), bytes).is_none(),
+            "the crate would be {name}, which the wheel needs for itself; rename its library"
+        );
+    }
 
     let mut programs = BTreeSet::new();
     if let Some(folder) = &project.settings.python {

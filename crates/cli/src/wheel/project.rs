@@ -13,6 +13,7 @@ use tch_xpu_build::{Grf, Kernels};
 use toml::{Spanned, Value};
 
 use super::bindings::{self, Bindings};
+use super::cargo::Module;
 use super::metadata::{self, Metadata};
 use super::source::Source;
 use super::tree::{Tree, stays_inside};
@@ -75,6 +76,8 @@ pub struct Settings {
     check: bool,
     module: Option<Spanned<String>>,
     pub python: Option<Spanned<PathBuf>>,
+    #[serde(rename = "crate")]
+    rust: Option<Spanned<PathBuf>>,
     #[serde(default)]
     pub variants: variants::Settings,
 }
@@ -107,7 +110,7 @@ impl Settings {
             .sources
             .iter()
             .map(|path| (path, "file", dir.join(path.as_ref()).is_file()));
-        let folders = self.includes.iter().chain(&self.python);
+        let folders = self.includes.iter().chain(&self.python).chain(&self.rust);
         let folders = folders.map(|path| (path, "folder", dir.join(path.as_ref()).is_dir()));
         for (path, kind, is_there) in files.chain(folders) {
             let message = format!("there is no {kind} {}", path.as_ref().display());
@@ -199,9 +202,15 @@ impl Project {
             sources,
             includes,
             python,
+            rust,
             ..
         } = &self.settings;
-        let named = sources.iter().chain(includes).chain(python).cloned();
+        let named = sources
+            .iter()
+            .chain(includes)
+            .chain(python)
+            .chain(rust)
+            .cloned();
         for path in named
             .chain(metadata.inputs.clone())
             .filter(|path| path.as_ref().is_relative())
@@ -263,6 +272,15 @@ impl Project {
             &settings.flags,
         );
         kernels
+    }
+
+    /// Builds its crate, if it has one.
+    pub fn rust_module(&self, targets: &[String], check: bool) -> anyhow::Result<Option<Module>> {
+        let build = |folder: &Spanned<PathBuf>| {
+            Module::build(folder.as_ref(), targets, check || self.settings.check)
+                .map_err(|error| self.source.at(folder, format!("{error:#}")))
+        };
+        self.settings.rust.as_ref().map(build).transpose()
     }
 
     /// Those of a package that has its own copy of the runtime.
