@@ -35,7 +35,8 @@ fn kernels(name: &str) -> Kernels {
     let sources = entries(&Path::new("kernels").join(name))
         .filter(|path| path.extension().is_some_and(|ending| ending == "cpp"));
     let mut kernels = Kernels::new(name);
-    kernels.files(sources).include("include");
+    // The wheel holds some of them.
+    kernels.files(sources).include("include").portable(true);
     if ON_MATRIX_ENGINE.contains(&name) {
         kernels.needs(["block2d", "dpas16"]);
     }
