@@ -1,21 +1,32 @@
-"""The wheel of the transformer kernels. The tests of `crates/ops` try each at length."""
+"""The wheel of `crates/ops`, whose own tests try each kernel at length."""
 
 import importlib
+import json
+import os
+import re
 import sys
-import zipfile
+from pathlib import Path
 
 import gguf
 import pytest
 import torch
-from support import ROOT, wheel
+from support import ROOT, python, run, unpack, wheel
 from torch.nn import functional
 
 
 @pytest.fixture(scope="module")
-def ops(tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ops")
-    (made,) = wheel(ROOT / "crates/ops", "-o", folder, "--target", "cpu")
-    zipfile.ZipFile(made).extractall(folder)
+    # Unoptimised, and with what earlier runs have built.
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "ops-wheel"
+    cargo = {"CARGO_TARGET_DIR": target, "CARGO_PROFILE_RELEASE_OPT_LEVEL": 0}
+    (made,) = wheel(ROOT / "crates/ops", "-o", folder, "--target", "cpu", env=cargo)
+    assert "manylinux" in made.name
+    return unpack(made, folder)
+
+
+@pytest.fixture(scope="module")
+def ops(folder):
     sys.path.append(str(folder))
     torch.manual_seed(0)
     return importlib.import_module("tch_xpu_ops")
@@ -76,3 +87,60 @@ def test_each_weight_is_that_of_ggufs_own_dequantiser(ops, name, factors):
     # Up to four roundings to f16, of numbers no greater than their group's greatest.
     greatest = expected.view(n, -1, 32).abs().amax(2).repeat_interleave(32, 1)
     assert ((found - expected).abs() <= greatest * 4 * 2**-11).all()
+
+
+@pytest.mark.parametrize("cases", ["registration_cases.py", "opinfo_cases.py"])
+def test_torchs_operators_run_our_kernels_on_the_emulated_device(
+    folder, cases, tmp_path
+):
+    report = tmp_path / "report.json"
+    command = ["tch-xpu", "emulate", "--as=bmg,ptl-h", "--json", report, "--"]
+    command += [sys.executable, "-m", "pytest", "-n0", "--tb=short"]
+    path = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
+    variables = {"PYTHONPATH": path, "OMP_NUM_THREADS": 1}
+    run(*command, Path(__file__).parent / "aten" / cases, env=variables)
+    # torch's kernels are no launches.
+    assert json.loads(report.read_text())["launches"] > 0
+
+
+def test_registering_without_an_xpu_changes_nothing(folder):
+    script = """
+        import torch, tch_xpu_ops as ops
+        ops.register()
+        print((torch.ones(2) + 1).tolist(), ops.registered()["aten::add.Tensor"])
+    """
+    found = python(script, cwd=folder, alone=True).stdout
+    assert found == "[2.0, 2.0] Counts(handled=0, declined=0, failed=0)\n"
+
+
+def test_only_registering_needs_the_pytorch_that_it_was_built_with(folder):
+    script = """
+        import torch, tch_xpu_ops as ops
+        torch.__version__ = "2.99.0+xpu"
+        ops.unregister()
+        print(ops.registered(), ops.softmax(torch.ones(1, 2)).tolist())
+        ops.register()
+    """
+    done = python(script, cwd=folder, alone=True, status=1)
+    assert done.stdout == "{} [[0.5, 0.5]]\n"
+    release = ".".join(torch.__version__.split(".")[:2])
+    assert f"wanted PyTorch {release}, found 2.99.0+xpu\n  fix:" in done.stderr
+
+
+def test_the_crate_comes_with_its_licences_and_names_no_folder(folder):
+    (licences,) = folder.glob("*.dist-info/licenses/crate/LICENSES.txt")
+    assert re.search(r"^torch-sys \d", licences.read_text(), re.MULTILINE)
+    binary = (folder / "tch_xpu_ops/_tch_xpu/crate.so").read_bytes()
+    for place in Path.home(), os.environ["TCH_XPU_CACHE"], ROOT:
+        assert os.fsencode(f"{place}/") not in binary
+
+
+def test_the_functions_and_the_crate_name_their_kernels_apart(folder):
+    """A GPU's runtime knows a kernel by its name alone, and both have softmax."""
+    # The namespaces in its mangled names.
+    files = "libtch_xpu_ops_kernels.so", "_tch_xpu/crate.so"
+    ours, crates = (
+        set(re.findall(rb"ZNS_(\d+[a-z_]+)7softmaxI", file.read_bytes()))
+        for file in (folder / "tch_xpu_ops" / name for name in files)
+    )
+    assert ours and crates and not ours & crates
