@@ -13,7 +13,6 @@ const OPENED: &[(&str, &[&str])] = &[
             "libsycl-*.spv",
             // These are opened by the Unified Runtime's loader, which from 2026 is part of libsycl.
             "libur_adapter_*.so.0",
-            "libumf.so.1",
             "libze_loader.so.1",
             OPENCL_LOADER,
             // The CPU device, on whose queue the executor runs. conda gives it a folder.
@@ -21,6 +20,7 @@ const OPENED: &[(&str, &[&str])] = &[
             "intel-ocl-cpu/libintelocl.so",
         ],
     ),
+    ("libumf.so.", &["libtbbmalloc.so.2"]),
     ("libze_loader.so.", &["libze_*_layer.so.1"]),
     (
         CPU_DRIVER,
