@@ -1,9 +1,12 @@
 //! Compiles the C++ shim with the host compiler, against libtorch and the SYCL runtime.
 
-use std::env;
+#[path = "cpp/stubs.rs"]
+mod stubs;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{env, fs};
 
 use tch_xpu_build::SyclRuntime;
 use tch_xpu_build::toolchain::Libtorch;
@@ -32,7 +35,7 @@ fn build() -> Result<(), Box<dyn Error>> {
     let mut includes = sycl.include_dirs.clone();
     let mut lib_dirs = vec![sycl.lib_dir.clone()];
     let mut bridges = vec!["src/sys/bundle.rs", "src/sys/call.rs", "src/sys/sycl.rs"];
-    let mut sources = vec!["bundle", "call", "errors", "interrupt", "sycl"];
+    let mut sources = vec!["bundle", "call", "errors", "imports", "interrupt", "sycl"];
 
     let with_torch = env::var_os("CARGO_FEATURE_TCH").is_some();
     if with_torch {
@@ -54,6 +57,7 @@ fn build() -> Result<(), Box<dyn Error>> {
             "torch_backend",
             "torch_filter",
             "torch_graph",
+            "torch_memory",
             "torch_stream",
             "torch_tensor",
         ]);
@@ -90,7 +94,26 @@ fn build() -> Result<(), Box<dyn Error>> {
             shim.flag("-isystem").flag(dir);
         }
     }
+    // A runtime that comes without a compiler may have no plain libsycl.so.
+    let soname = format!("libsycl.so.{}", sycl.file.version.major);
+    // A host of another kind, such as Python, brings the runtime before it loads this crate.
+    let is_optional = with_torch && !windows;
+    if is_optional {
+        shim.define("TCH_XPU_SYCL_SONAME", &*format!("{soname:?}"));
+    }
     shim.try_compile("tch_xpu_shim")?;
+    if is_optional {
+        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+        let (shim, source) = (
+            fs::read(out.join("libtch_xpu_shim.a"))?,
+            out.join("stubs.s"),
+        );
+        fs::write(
+            &source,
+            stubs::assembly(&shim, &fs::read(&sycl.file.path)?)?,
+        )?;
+        cc::Build::new().file(source).try_compile("tch_xpu_stubs")?;
+    }
     for bridge in bridges {
         println!("cargo:rerun-if-changed={bridge}");
     }
@@ -99,9 +122,8 @@ fn build() -> Result<(), Box<dyn Error>> {
     if windows {
         println!("cargo:rustc-link-lib=dylib=sycl");
     } else {
-        // A runtime that comes without a compiler may have no plain libsycl.so.
-        let major = sycl.file.version.major;
-        println!("cargo:rustc-link-lib=dylib:+verbatim=libsycl.so.{major}");
+        // With the stubs, the linker keeps this only for a program that has SYCL code of its own.
+        println!("cargo:rustc-link-lib=dylib:+verbatim={soname}");
     }
     // Link arguments do not reach a dependant, so `Kernels::compile` repeats these there.
     println!("cargo:rpath={}", env::join_paths(&lib_dirs)?.display());

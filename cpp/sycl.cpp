@@ -130,8 +130,31 @@ bool is_empty(std::size_t queue) {
   return reinterpret_cast<sycl::queue*>(queue)->ext_oneapi_empty();
 }
 
-void zero(std::size_t queue, std::size_t address, std::size_t bytes) {
-  reinterpret_cast<sycl::queue*>(queue)->memset(reinterpret_cast<void*>(address), 0, bytes);
+void fill(std::size_t queue, std::size_t address, std::size_t bytes, std::uint8_t value) {
+  reinterpret_cast<sycl::queue*>(queue)->memset(reinterpret_cast<void*>(address), value, bytes);
+}
+
+void copy(std::size_t queue, std::size_t to, std::size_t from, std::size_t bytes) {
+  reinterpret_cast<sycl::queue*>(queue)->memcpy(reinterpret_cast<void*>(to),
+                                                reinterpret_cast<void*>(from), bytes);
+}
+
+std::unique_ptr<Mark> mark(std::size_t address) {
+  auto& queue = *reinterpret_cast<sycl::queue*>(address);
+  // PyTorch's queues do not profile, and its timed events are such tags too.
+  if (queue.get_device().has(sycl::aspect::ext_oneapi_queue_profiling_tag)) {
+    const sycl::event tag = sycl::ext::oneapi::experimental::submit_profiling_tag(queue);
+    return std::make_unique<Mark>(
+        Mark{[tag] { return tag.get_profiling_info<sycl::info::event_profiling::command_end>(); }});
+  }
+  wait(address);
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::make_unique<Mark>(Mark{[now] { return static_cast<std::uint64_t>(now.count()); }});
+}
+
+std::uint64_t nanoseconds(const Mark& start, const Mark& end) {
+  const std::uint64_t from = start.nanoseconds(), to = end.nanoseconds();
+  return to > from ? to - from : 0;
 }
 
 rust::Vec<rust::String> known_kernels() {
@@ -149,6 +172,9 @@ bool is_recording(std::size_t queue) {
 DeviceFacts describe_device(std::size_t queue) {
   namespace info = sycl::info::device;
   const sycl::device device = reinterpret_cast<sycl::queue*>(queue)->get_device();
+  rust::Vec<std::uint32_t> sub_group_sizes;
+  for (const std::size_t size : device.get_info<info::sub_group_sizes>())
+    sub_group_sizes.push_back(static_cast<std::uint32_t>(size));
   return {
       .name = rust::String::lossy(device.get_info<info::name>()),
       .driver = rust::String::lossy(device.get_info<info::driver_version>()),
@@ -161,6 +187,11 @@ DeviceFacts describe_device(std::size_t queue) {
       .compute_units = device.get_info<info::max_compute_units>(),
       .memory = device.get_info<info::global_mem_size>(),
       .has_fp64 = device.has(sycl::aspect::fp64),
+      .cache_size = device.get_info<info::global_mem_cache_size>(),
+      .max_allocation = device.get_info<info::max_mem_alloc_size>(),
+      .local_memory = device.get_info<info::local_mem_size>(),
+      .max_work_group_size = device.get_info<info::max_work_group_size>(),
+      .sub_group_sizes = sub_group_sizes,
   };
 }
 

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
 #include <stdexcept>
 
 #include "tch-xpu/cpp/errors.h"
@@ -30,10 +33,21 @@ struct CpuTurn {
   ~CpuTurn();
 };
 
+struct Mark {
+  // Waits until its queue has reached it.
+  std::function<std::uint64_t()> nanoseconds;
+};
+
+// imports.cpp
+rust::String runtime_load_error();
+
 std::size_t cpu_queue();
 void wait(std::size_t queue);
 bool is_empty(std::size_t queue);
-void zero(std::size_t queue, std::size_t address, std::size_t bytes);
+void fill(std::size_t queue, std::size_t address, std::size_t bytes, std::uint8_t value);
+void copy(std::size_t queue, std::size_t to, std::size_t from, std::size_t bytes);
+std::unique_ptr<Mark> mark(std::size_t queue);
+std::uint64_t nanoseconds(const Mark& start, const Mark& end);
 rust::Vec<rust::String> known_kernels();
 bool is_recording(std::size_t queue);
 DeviceFacts describe_device(std::size_t queue);

@@ -16,6 +16,7 @@ namespace tch_xpu {
 class Graph;
 struct Call;
 struct Kept;
+struct MemoryFacts;
 struct TensorFacts;
 
 // torch_backend.cpp
@@ -29,7 +30,16 @@ std::size_t current_queue(std::int32_t device);
 TensorFacts describe(const at::Tensor& tensor, bool writes) noexcept;
 at::Tensor* to_device(const at::Tensor& tensor, std::int32_t device);
 at::Tensor* empty_like_on(const at::Tensor& prototype, std::int32_t device);
+at::Tensor* empty_on(rust::Slice<const std::int64_t> sizes, std::int8_t scalar_type,
+                     std::int32_t device);
 void bump_version(const at::Tensor& tensor);
+
+// torch_memory.cpp
+MemoryFacts memory(std::int32_t device);
+void reset_peaks(std::int32_t device);
+void empty_cache();
+at::Tensor* pinned_like(const at::Tensor& prototype);
+at::Tensor* upload(const at::Tensor& tensor, std::int32_t device);
 
 // torch_graph.cpp
 Graph* begin_capture(std::int32_t device, std::size_t queue);

@@ -91,4 +91,11 @@ at::Tensor* empty_like_on(const at::Tensor& prototype, std::int32_t device) {
       at::empty(prototype.sizes(), prototype.options().device(torch_device(device))));
 }
 
+at::Tensor* empty_on(rust::Slice<const std::int64_t> sizes, std::int8_t scalar_type,
+                     std::int32_t device) {
+  const auto options =
+      at::dtype(static_cast<at::ScalarType>(scalar_type)).device(torch_device(device));
+  return new at::Tensor(at::empty({sizes.data(), sizes.size()}, options));
+}
+
 } // namespace tch_xpu

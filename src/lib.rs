@@ -32,7 +32,7 @@
 //! | [`Library`], [`Kernel`] | loading and launching | device code, runtime and manifest, at load |
 //! | [`bundle`] | run-time compilation, SYCLBIN files, linking | files, symbols and parameters, before a driver sees them |
 //! | [`host`] | the one launch, over tch or Python | every argument, at each launch |
-//! | [`Xpu`], [`Stream`], [`Event`], [`XpuTensor`] | PyTorch's XPU device, which tch lacks | indices |
+//! | [`Xpu`], [`Stream`], [`Event`], [`XpuTensor`], [`Pinned`] | PyTorch's XPU device, which tch lacks | indices |
 //! | [`Graph`] | capturing launches, and replaying them | that a replay repeats all of it, on live memory |
 //! | `sys` (private), `cpp/` | the shim over libtorch and libsycl | nothing; it catches exceptions |
 //!
@@ -42,12 +42,15 @@
 //! and serves a binding to a PyTorch that is already in the process: see [`host`].
 //!
 //! `icpx` (default) lets a [`bundle`] run that compiler, which ESIMD source needs on the CPU.
+//!
+//! `criterion` brings `DeviceTime`, with which that crate's benchmarks read the device's clock.
 
 pub mod bundle;
 mod device;
 mod error;
 mod launch;
 mod library;
+mod store;
 mod sys;
 #[cfg(feature = "tch")]
 mod torch;
@@ -61,15 +64,18 @@ pub use tch_xpu_macros::{kernels, structs};
 
 pub use device::{DeviceInfo, Placement, Xpu, XpuKind};
 pub use error::{ArgumentError, Error, LoadError, Result};
-pub use launch::Kernel;
+pub use launch::{Kernel, each_variant};
 pub use library::Library;
+#[cfg(feature = "criterion")]
+pub use torch::DeviceTime;
 #[cfg(feature = "tch")]
 pub use torch::{
-    Arg, Event, Graph, Stream, StreamGuard, Struct, StructRef, XpuTensor, XpuVarStore,
+    Arg, Event, Graph, Memory, Pinned, Stream, StreamGuard, Struct, StructRef, XpuTensor,
+    XpuVarStore,
 };
 #[cfg(feature = "tch")]
 #[doc(hidden)]
-pub use {tch_xpu_abi::layout::digest_with, torch::Field};
+pub use {tch_xpu_abi::layout::digest_with, torch::Field, torch::PerDevice, torch::device_of};
 
 /// Checked mode: a launch on the CPU executor fails if its kernels misuse memory.
 ///

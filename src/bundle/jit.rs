@@ -11,8 +11,9 @@ use tch_xpu_abi::syclbin::{LOG, OWN, Syclbin, Value};
 
 use super::source::DEPENDENCIES;
 use super::{BundleError, Source};
-use crate::library::{runtime, runtime_path};
+use crate::library::runtime;
 use crate::sys::jit::{Failure, Jit};
+use crate::sys::sycl::runtime_path;
 
 /// The property set of a cache entry with the paths of the headers that were read, and their state.
 const HEADERS: &str = "tch-xpu/headers";

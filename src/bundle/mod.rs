@@ -29,7 +29,6 @@
 //!
 //! `docs/rust/bundles.md` is the manual.
 
-mod cache;
 mod executable;
 #[cfg(feature = "icpx")]
 mod icpx;

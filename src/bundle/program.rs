@@ -8,17 +8,17 @@ use libloading::Library;
 use tch_xpu_abi::gpu;
 use tch_xpu_abi::syclbin::{DRIVER_OPTIONS, GRF_SIZE, MISC, OWN, SyclbinError, Unit, Value, spirv};
 
-use super::cache::Key;
 use super::link::Group;
 use super::{Backend, BundleError};
 use crate::device::{Placement, Xpu, XpuKind};
 use crate::error::{During, Error, Result};
 use crate::launch::SyclKernel;
-use crate::library::runtime_path;
+use crate::store::{BUNDLES, Key};
 use crate::sys::bundle::{adopt_kernel, native_handles};
 use crate::sys::driver::Driver;
 use crate::sys::level_zero::LevelZero;
 use crate::sys::opencl::OpenCl;
+use crate::sys::sycl::runtime_path;
 
 /// What begins the names of the functions beneath `<cmath>` and the like.
 const LIBRARY_PREFIX: &str = "__devicelib_";
@@ -128,7 +128,11 @@ impl Program {
             Form::Machine(binary) => std::slice::from_ref(binary),
             Form::Spirv(modules) => modules,
         };
-        let key = Key::new("program", code.iter().copied().chain([setting.as_bytes()]));
+        let key = Key::new(
+            &BUNDLES,
+            "program",
+            code.iter().copied().chain([setting.as_bytes()]),
+        );
         let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(program) = built.get(&(xpu.placement(), key)) {
             return Ok((program, true));

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use tch_xpu_abi::gpu::Math;
 use tch_xpu_abi::syclbin::{self, DRIVER_OPTIONS, LOG, OWN};
 
-use super::cache::Key;
 use super::{Bundle, BundleError, Code, Executable, Object};
 use crate::device::Xpu;
 use crate::error::Result;
+use crate::store::{BUNDLES, Key};
 
 /// What logs and faults call the text.
 pub(super) const FILE_NAME: &str = "source.cpp";
@@ -90,7 +90,7 @@ impl Source {
         let paths = tch_xpu_abi::headers::VARIABLES.map(std::env::var_os);
         let setting = format!("{:?}", (&self.options, paths));
         let files = self.files().flat_map(|(name, text)| [name, text]);
-        Key::new(kind, files.chain([&*setting]).map(str::as_bytes))
+        Key::new(&BUNDLES, kind, files.chain([&*setting]).map(str::as_bytes))
     }
 
     pub(super) fn math(&self) -> Math {

@@ -9,6 +9,10 @@ use std::sync::{Mutex, PoisonError};
 use crate::error::{Error, Result};
 use crate::sys::sycl;
 
+unsafe extern "C" {
+    pub(crate) safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
 static FORKED: AtomicBool = AtomicBool::new(false);
 /// The queues that may have work in flight, and the one that was noted last.
 static QUEUES: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
@@ -28,6 +32,7 @@ pub(crate) fn claim_runtime() -> Result<()> {
         // SAFETY: the handler only sets a flag, and the crate is never unloaded.
         WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(note_fork)) });
     }
+    sycl::require_runtime().map_err(Error::Device)?;
     refuse_fork()
 }
 
@@ -49,9 +54,6 @@ pub(crate) fn refuse_fork() -> Result<()> {
 /// `queue` must be the address of a `sycl::queue` that lives until the wait.
 #[inline]
 pub(crate) unsafe fn wait_at_exit(queue: usize, is_first_launch: bool) {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> c_int;
-    }
     if LAST_QUEUE.load(Ordering::Relaxed) != queue {
         let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
         queues.insert(queue);

@@ -1,4 +1,4 @@
-//! The further steps of a launch that has dtype parameters, scratch or structs.
+//! The further steps of a launch that has dtype parameters, tuned ones, scratch or structs.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use tch_xpu_abi::signature::{MAX_PARAMS, Param, ParamKind};
 
 use super::check::{self, Mismatch, Words, Work};
 use super::frame::Buffer;
-use super::submit::submit;
+use super::submit::{Submission, submit};
 use super::{Described, Host, Kernel, Operand, TensorFlags, Value};
 use crate::error::Error;
 
@@ -22,14 +22,36 @@ pub(super) fn launch<'a, H: Host<'a>>(
     described: &mut Described<'a, H::Tensor>,
 ) -> Result<(), H::Error> {
     let kernel = kernel.choose(kernel.signature.passed().zip(&described.values))?;
+    let variant = match &kernel.tuner {
+        Some(tuner) => tuner.choose(host, kernel, described)?,
+        None => &[],
+    };
+    prepare(host, kernel, variant, described, |submission, operands| {
+        // SAFETY: the signature was vouched for, and the arguments were checked against it.
+        unsafe { submit(host, submission, operands) }
+    })
+}
+
+/// Checks the arguments for an instance and a variant. If there is work, it gives `call` all that
+/// a launch needs, with its scratch.
+pub(super) fn prepare<'a, H: Host<'a>>(
+    host: &H,
+    kernel: &Kernel,
+    variant: &[i64],
+    described: &mut Described<'a, H::Tensor>,
+    call: impl FnOnce(&Submission<'_>, &[Operand<H::Tensor>]) -> Result<(), H::Error>,
+) -> Result<(), H::Error> {
     let (signature, device, mut words) = (&kernel.signature, kernel.xpu.placement(), Words::new());
-    let work = check::check(
-        signature,
-        &kernel.plan,
-        device,
-        &described.values,
-        &mut words,
-    );
+    let work = match variant {
+        [] => check::check(
+            signature,
+            &kernel.plan,
+            device,
+            &described.values,
+            &mut words,
+        ),
+        _ => check::check_fully(signature, device, &described.values, variant, &mut words),
+    };
     if work.map_err(Error::from)? == Work::None {
         return Ok(());
     }
@@ -43,7 +65,7 @@ pub(super) fn launch<'a, H: Host<'a>>(
             .saturating_add(alignment + GAP)
     };
     let bytes = pieces.clone().fold(0, room).min(isize::MAX as usize);
-    let mut run = |mut free: usize, tensor: Option<H::Tensor>| {
+    let run = |mut free: usize, tensor: Option<H::Tensor>| {
         let mut scratch = ArrayVec::<Range<usize>, MAX_PARAMS>::new();
         for (at, alignment) in pieces.clone() {
             let (start, bytes) = (free.next_multiple_of(alignment), words[at] as usize);
@@ -55,8 +77,9 @@ pub(super) fn launch<'a, H: Host<'a>>(
             tensor,
             writes: true,
         }));
-        // SAFETY: the signature was vouched for, and the arguments were checked against it.
-        unsafe { call(host, kernel, &words, described, Some(&scratch)) }
+        with_submission(kernel, &words, described, Some(&scratch), |submission| {
+            call(submission, &described.operands)
+        })
     };
     match bytes {
         0 => run(0, None),
@@ -65,16 +88,13 @@ pub(super) fn launch<'a, H: Host<'a>>(
 }
 
 /// Checked mode watches only a call that was checked, and so has its `scratch`.
-///
-/// # Safety
-/// `words` must be valid for the kernel, and point only into the operands and scratch.
-pub(super) unsafe fn call<'a, H: Host<'a>>(
-    host: &H,
+pub(super) fn with_submission<T, R>(
     kernel: &Kernel,
     words: &[u64],
-    described: &Described<'a, H::Tensor>,
+    described: &Described<'_, T>,
     scratch: Option<&[Range<usize>]>,
-) -> Result<(), H::Error> {
+    call: impl FnOnce(&Submission<'_>) -> R,
+) -> R {
     let mut buffer;
     let words = match &kernel.frame {
         Some(frame) => {
@@ -84,14 +104,7 @@ pub(super) unsafe fn call<'a, H: Host<'a>>(
         None => words,
     };
     let checked = scratch.map(|scratch| (&described.values[..], scratch));
-    // SAFETY: the caller's condition.
-    unsafe {
-        submit(
-            host,
-            &kernel.submission(words, &described.zeroed, checked),
-            &described.operands,
-        )
-    }
+    call(&kernel.submission(words, &described.zeroed, checked))
 }
 
 impl Kernel {

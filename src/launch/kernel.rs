@@ -12,6 +12,7 @@ use super::check::Plan;
 use super::compiled::{Launcher, dispatch};
 use super::frame::{Frame, is_float};
 use super::submit::{Submission, Watched};
+use super::tune::Tuner;
 use super::{Checker, Value};
 use crate::device::Xpu;
 use crate::sys::call::Call;
@@ -52,12 +53,13 @@ pub struct Kernel {
     described: bool,
     float_mask: u64,
     queue_index: usize,
-    checker: Option<Checker>,
+    pub(super) checker: Option<Checker>,
     /// Whether a launch takes the steps of `general.rs`, which the fields below are for.
     pub(super) is_general: bool,
     /// If it has dtype parameters, it is launched only through one of these.
     pub(super) instances: Arc<[Self]>,
     pub(super) frame: Option<Frame>,
+    pub(super) tuner: Option<Arc<Tuner>>,
     /// The digest and the text of the layout of each struct that it takes by reference.
     pub(super) references: Vec<(u64, String)>,
     #[cfg_attr(not(feature = "tch"), allow(dead_code))]
@@ -102,6 +104,7 @@ impl Kernel {
                     .any(|it| matches!(it, ParamKind::Scratch(_) | ParamKind::Reference { .. })),
             instances: Arc::default(),
             frame,
+            tuner: None,
             references: Vec::new(),
             backward: None,
             xpu: xpu.clone(),
@@ -140,6 +143,16 @@ impl Kernel {
         };
         Self {
             references: layouts.map(read).collect(),
+            ..self
+        }
+    }
+
+    /// `build` is the digest of its library's image, by which the choices of its tuner are kept.
+    pub(crate) fn tuned(self, build: [u8; 32]) -> Self {
+        let tuner = Tuner::new(&self.signature, build).map(Arc::new);
+        Self {
+            is_general: self.is_general || tuner.is_some(),
+            tuner,
             ..self
         }
     }

@@ -8,6 +8,7 @@ mod general;
 mod host;
 mod kernel;
 mod submit;
+mod tune;
 
 use std::ops::Range;
 
@@ -17,9 +18,14 @@ use tch_xpu_abi::signature::{Access, MAX_PARAMS, Param, ParamKind, Signature};
 pub use check::{TensorFlags, TensorInfo, Value};
 pub use host::{Host, Operand};
 pub use kernel::Kernel;
+pub use tune::each_variant;
 #[cfg(feature = "tch")]
-pub(crate) use submit::{Submission, submit};
+pub(crate) use {
+    check::Output, check::outputs, check::wrong_count, submit::Submission, submit::submit,
+};
 pub(crate) use {checker::Checker, compiled::SyclKernel, kernel::Backward, kernel::Export};
+#[cfg(feature = "criterion")]
+pub(crate) use {submit::On, tune::trial::FLUSH_BYTE, tune::trial::flush_bytes};
 
 use crate::device::Placement;
 use crate::error::Error;
@@ -78,8 +84,10 @@ pub(crate) unsafe fn launch_unchecked<'a, H: Host<'a>>(
     let kernel = kernel.choose(signature.passed_unchecked().zip(&described.values))?;
     check::encode_unchecked(&kernel.signature, &described.values, &mut words)
         .map_err(Error::from)?;
-    // SAFETY: the signature was vouched for, and the caller vouches for the arguments.
-    unsafe { general::call(host, kernel, &words, &described, None) }
+    general::with_submission(kernel, &words, &described, None, |submission| {
+        // SAFETY: the signature was vouched for, and the caller vouches for the arguments.
+        unsafe { submit::submit(host, submission, &described.operands) }
+    })
 }
 
 /// The arguments of one launch: as the checks see them, and the tensors as their host does.

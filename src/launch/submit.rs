@@ -7,7 +7,7 @@ use super::{Checker, Host, Kernel, Operand, Value};
 use crate::device::{Xpu, process};
 use crate::error::{During, Error, Result};
 use crate::sys::call::{Call, invoke, run_on_cpu};
-use crate::sys::sycl::{is_recording, wait, zero};
+use crate::sys::sycl::{fill, is_recording, wait};
 
 /// A call that is ready but for its queue.
 pub(crate) struct Submission<'a> {
@@ -32,7 +32,7 @@ pub(crate) struct Watched<'a> {
 
 /// Where a dispatcher submits.
 #[derive(Clone, Copy)]
-enum On {
+pub(crate) enum On {
     Queue(usize),
     /// The CPU executor's queue, which is waited for. See [`Host::presses_to_stop`].
     Executor {
@@ -71,13 +71,7 @@ pub(crate) unsafe fn submit<'a, H: Host<'a>>(
         return Ok(host.unlocked(|| run(On::Executor { presses }))?);
     };
 
-    let previous = host.exchange_device(device)?;
-    let _guard = scopeguard::guard((), |()| {
-        if previous != device {
-            // It cannot fail, since PyTorch itself named that device.
-            let _ = host.exchange_device(previous);
-        }
-    });
+    let _guard = enter(host, device)?;
     let queue = host.current_queue(device)?;
     // SAFETY: the host's queues are live.
     if unsafe { is_recording(queue) }.during("query the queue")? {
@@ -100,6 +94,50 @@ pub(crate) unsafe fn submit<'a, H: Host<'a>>(
     Ok(result?)
 }
 
+/// Makes `device` the current one until the result is dropped.
+#[inline]
+pub(super) fn enter<'a, H: Host<'a>>(host: &H, device: i32) -> Result<impl Drop, H::Error> {
+    let previous = host.exchange_device(device)?;
+    Ok(scopeguard::guard((), move |()| {
+        if previous != device {
+            // It cannot fail, since PyTorch itself named that device.
+            let _ = host.exchange_device(previous);
+        }
+    }))
+}
+
+impl On {
+    /// Sets each of these bytes, in order with the launches.
+    ///
+    /// # Safety
+    /// They must be the device's memory, and a queue must be a live one.
+    #[inline]
+    pub unsafe fn fill(self, bytes: &Range<usize>, value: u8) -> Result<()> {
+        // SAFETY: the caller's condition. The CPU executor's tensors are host memory.
+        unsafe {
+            match self {
+                Self::Queue(queue) => {
+                    fill(queue, bytes.start, bytes.len(), value).during("fill memory")?
+                }
+                Self::Executor { .. } => (bytes.start as *mut u8).write_bytes(value, bytes.len()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for what has been submitted.
+    ///
+    /// # Safety
+    /// A queue must be a live one.
+    pub unsafe fn idle(self) -> Result<()> {
+        match self {
+            // SAFETY: the caller's condition.
+            Self::Queue(queue) => unsafe { wait(queue) }.during("wait for the queue"),
+            Self::Executor { .. } => Ok(()),
+        }
+    }
+}
+
 impl Submission<'_> {
     fn allow_capture(&self) -> Result<()> {
         const WAITS: &str = "checked mode waits for each launch. Check the same calls outside a \
@@ -115,17 +153,10 @@ impl Submission<'_> {
     /// # Safety
     /// As for [`submit`], and the queue must be a live one of the device.
     #[inline]
-    unsafe fn run(&self, on: On) -> Result<()> {
+    pub(super) unsafe fn run(&self, on: On) -> Result<()> {
         for output in self.zeroed.iter().filter(|output| !output.is_empty()) {
-            // SAFETY: the caller's condition. The CPU executor's tensors are host memory.
-            unsafe {
-                match on {
-                    On::Queue(queue) => {
-                        zero(queue, output.start, output.len()).during("fill with zeros")?
-                    }
-                    On::Executor { .. } => (output.start as *mut u8).write_bytes(0, output.len()),
-                }
-            }
+            // SAFETY: the caller's condition.
+            unsafe { on.fill(output, 0) }?;
         }
         let call = |call: &Call| {
             // SAFETY: the caller's condition.
@@ -143,11 +174,8 @@ impl Submission<'_> {
         let Some(watched) = &self.watched else {
             return call(&self.call);
         };
-        let idle = || match on {
-            // SAFETY: the caller's condition.
-            On::Queue(queue) => unsafe { wait(queue) }.during("wait for the queue"),
-            On::Executor { .. } => Ok(()),
-        };
+        // SAFETY: the caller's condition.
+        let idle = || unsafe { on.idle() };
         idle()?;
         // SAFETY: the queue is idle now, and again when the closure returns.
         unsafe { watched.watch(&self.call, |moved| call(moved).and(idle())) }

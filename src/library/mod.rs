@@ -14,7 +14,6 @@ use tch_xpu_abi::profile;
 use tch_xpu_abi::signature::{DeviceSignature, Signature};
 use tch_xpu_abi::syclbin::spirv;
 
-pub(crate) use registry::runtime_path;
 pub use registry::{exclusive_kernels, runtime};
 
 use crate::device::Xpu;
@@ -170,7 +169,8 @@ impl Library {
             let checker = self.checker(&[name, own.name()])?;
             Ok(
                 Kernel::new(&self.xpu, own.clone(), export, described, checker)
-                    .referring_to(references),
+                    .referring_to(references)
+                    .tuned(self.loaded.digest),
             )
         };
         let instances = signature.instances().into_iter().enumerate().map(instance);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::transmute;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use sha2::{Digest, Sha256};
@@ -26,7 +26,7 @@ pub(super) struct Loaded {
     pub checked_image: Option<Vec<u8>>,
     name: String,
     dispatchers: Vec<String>,
-    digest: [u8; 32],
+    pub digest: [u8; 32],
     sycl_kernels: Vec<String>,
     exports: BTreeMap<String, Export>,
 }
@@ -126,19 +126,12 @@ pub(super) fn instance_name(template: &str, index: usize) -> String {
     format!("{template}<{index}>")
 }
 
-/// The file of the SYCL runtime that the shim is linked to.
-pub(crate) fn runtime_path() -> Option<PathBuf> {
-    sys::sycl::loaded_runtimes()
-        .into_iter()
-        .next()
-        .map(PathBuf::from)
-}
-
 /// The SYCL runtime of this process, which each library must suit. It starts no device.
 pub fn runtime() -> Result<&'static Runtime, LoadError> {
     static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+    sys::sycl::require_runtime().map_err(LoadError::Loader)?;
     let runtime = RUNTIME.get_or_init(|| {
-        let path = runtime_path()?;
+        let path = sys::sycl::runtime_path()?;
         // The name alone gives the major version.
         Runtime::of(
             path.file_name()?.to_str()?,

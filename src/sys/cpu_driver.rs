@@ -46,7 +46,7 @@ fn allows_cpu(selector: &str) -> bool {
 
 /// The driver in the folder of this process's SYCL runtime.
 fn installed() -> Option<PathBuf> {
-    let runtime = PathBuf::from(super::sycl::loaded_runtimes().first()?);
+    let runtime = super::sycl::runtime_path()?;
     let driver = runtime.parent()?.canonicalize().ok()?.join(DRIVER);
     driver.is_file().then_some(driver)
 }

@@ -28,6 +28,13 @@ mod ffi {
         flags: u32,
     }
 
+    struct MemoryFacts {
+        allocated: u64,
+        peak_allocated: u64,
+        reserved: u64,
+        peak_reserved: u64,
+    }
+
     /// A tensor that a graph keeps.
     struct Kept {
         tensor: *const Tensor,
@@ -57,6 +64,12 @@ mod ffi {
         fn to_device(tensor: &Tensor, device: i32) -> Result<*mut Tensor>;
         /// The caller owns the result. `device` may be -1.
         fn empty_like_on(prototype: &Tensor, device: i32) -> Result<*mut Tensor>;
+        /// Likewise.
+        fn empty_on(sizes: &[i64], scalar_type: i8, device: i32) -> Result<*mut Tensor>;
+        /// Likewise: a copy that does not wait.
+        fn upload(tensor: &Tensor, device: i32) -> Result<*mut Tensor>;
+        /// The caller owns the result. There must be an XPU device.
+        fn pinned_like(prototype: &Tensor) -> Result<*mut Tensor>;
         fn bump_version(tensor: &Tensor) -> Result<()>;
         /// Records this thread's current stream.
         fn record_stream(tensor: &Tensor, device: i32) -> Result<()>;
@@ -78,6 +91,11 @@ mod ffi {
         unsafe fn destroy_graph(graph: *mut Graph);
         /// Whether this thread has a capture, or else, unless `device` is -1, a recording stream.
         fn is_capturing(device: i32) -> Result<bool>;
+
+        fn memory(device: i32) -> Result<MemoryFacts>;
+        fn reset_peaks(device: i32) -> Result<()>;
+        /// There must be an XPU device.
+        fn empty_cache() -> Result<()>;
 
         fn exchange_device(device: i32) -> Result<i32>;
         fn synchronize_device(device: i32) -> Result<()>;

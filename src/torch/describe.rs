@@ -14,16 +14,11 @@ pub fn borrow(tensor: &Tensor) -> &torch::Tensor {
     unsafe { &*tensor.as_ptr().cast() }
 }
 
-pub fn to_device(tensor: &Tensor, device: i32) -> Result<Tensor, Exception> {
-    let copy = torch::to_device(borrow(tensor), device)?;
-    // SAFETY: the shim made it with `new at::Tensor`, which is what tch deletes.
-    Ok(unsafe { Tensor::from_ptr(copy.cast()) })
-}
-
-pub fn empty_like_on(prototype: &Tensor, device: i32) -> Result<Tensor, Exception> {
-    let empty = torch::empty_like_on(borrow(prototype), device)?;
-    // SAFETY: as in `to_device`.
-    Ok(unsafe { Tensor::from_ptr(empty.cast()) })
+/// # Safety
+/// The shim must have made it with `new at::Tensor`, which is what tch deletes.
+pub unsafe fn own(made: Result<*mut torch::Tensor, Exception>) -> Result<Tensor, Exception> {
+    // SAFETY: the caller's condition.
+    made.map(|made| unsafe { Tensor::from_ptr(made.cast()) })
 }
 
 /// Describes a tensor. Use the sizes before anything can reshape it through another handle.
@@ -74,6 +69,12 @@ fn dtype(scalar_type: i8) -> Result<DType, &'static str> {
         12..=14 | 16 | 17 => return Err("a quantized dtype"),
         _ => return Err("a dtype that signatures lack"),
     })
+}
+
+/// The inverse of [`dtype`].
+pub fn scalar_type(of: DType) -> i8 {
+    let found = (0..i8::MAX).find(|&number| dtype(number) == Ok(of));
+    found.expect("each dtype is one of PyTorch's")
 }
 
 #[inline]

@@ -1,14 +1,18 @@
 //! Points in a stream.
 
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::Stream;
 use super::graph::refuse_in_capture;
-use crate::device::Xpu;
+use super::{Stream, watcher};
+use crate::device::{Xpu, process};
 use crate::error::{During, Error, Result};
 use crate::sys::torch;
 
 /// A point in a [`Stream`], from [`Stream::record`] or [`Stream::record_timed`].
+///
+/// It is also a [`Future`] of any runtime, which is ready once the stream has reached it.
 ///
 /// ```
 /// # use tch_xpu::{Xpu, tch::Kind};
@@ -24,6 +28,8 @@ use crate::sys::torch;
 pub struct Event {
     xpu: Xpu,
     timed: bool,
+    /// Whether the watcher may have it.
+    is_watched: bool,
     mark: Mark,
 }
 
@@ -51,6 +57,7 @@ impl Event {
         Ok(Self {
             xpu: stream.xpu().clone(),
             timed,
+            is_watched: false,
             mark,
         })
     }
@@ -118,9 +125,31 @@ impl Event {
     }
 }
 
+impl Future for Event {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if let Mark::Device { event, .. } = self.mark
+            && process::refuse_fork()
+                .and_then(|()| self.is_done())
+                .map(|is_done| !is_done)?
+        {
+            self.is_watched = true;
+            // SAFETY: `drop` has it forgotten.
+            unsafe { watcher::watch(event, context.waker()) }?;
+            return Poll::Pending;
+        }
+        // It no longer waits, but reports what failed.
+        Poll::Ready(self.synchronize())
+    }
+}
+
 impl Drop for Event {
     fn drop(&mut self) {
         if let Mark::Device { device, event } = self.mark {
+            if self.is_watched {
+                watcher::forget(event);
+            }
             // SAFETY: `self` owns the event, and nothing uses it after this.
             let _ = unsafe { torch::destroy_event(device, event) };
         }

@@ -5,7 +5,7 @@ use tch::Tensor;
 use tch_xpu_abi::signature::{Param, ParamKind};
 
 use super::describe::{borrow, describe};
-use super::{StructRef, gradient};
+use super::{Stream, StructRef, gradient};
 use crate::device::Xpu;
 use crate::error::{ArgumentError, During, Error, Result};
 use crate::launch::{Host, Kernel, Operand, Value, launch, launch_unchecked};
@@ -93,6 +93,17 @@ impl Kernel {
             Some(backward) => gradient::launch(self, backward, args),
             None => self.launch_untracked(args),
         }
+    }
+
+    /// Like [`Self::launch`], on `stream`.
+    pub fn launch_on(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
+        if stream.xpu() != self.xpu() {
+            let [wanted, found] =
+                [self.xpu(), stream.xpu()].map(|it| format!("a stream of {}", it.placement()));
+            let kernel = self.signature().name();
+            return Err(Tch { kernel }.refusal(None, &wanted, &found));
+        }
+        stream.scope(|| self.launch(args))
     }
 
     pub(super) fn launch_untracked(&self, args: &[Arg<'_>]) -> Result<()> {

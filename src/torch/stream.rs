@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::pin::pin;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use super::Event;
 use super::graph::refuse_in_capture;
 use crate::device::Xpu;
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::sys::{sycl, torch};
 
 thread_local! {
@@ -21,17 +23,18 @@ thread_local! {
 /// use. The CPU executor finishes each launch before it returns, so its streams only have names.
 ///
 /// ```
-/// # use tch_xpu::{Xpu, tch::Kind};
+/// # use tch_xpu::{Xpu, XpuTensor, tch::Kind};
 /// let xpu = Xpu::auto()?;
 /// let (main, side) = (xpu.current_stream()?, xpu.new_stream()?);
 /// let x = xpu.ones([1024], Kind::Float)?;
 ///
 /// side.wait_stream(&main)?; // x was filled on the main stream
-/// let y = {
-///     let _guard = side.guard()?;
-///     &x * 2 // so is any kernel launched here
-/// };
+/// x.record_stream(&side)?; // and its memory would go back there as soon as it is dropped
+/// let y = side.scope(|| Ok(&x * 2))?; // a launch in here would go to the side stream too
+/// drop(x);
+///
 /// main.wait_stream(&side)?;
+/// y.record_stream(&main)?;
 /// assert_eq!(y.double_value(&[0]), 2.0);
 /// # Ok::<(), tch_xpu::Error>(())
 /// ```
@@ -86,9 +89,47 @@ impl Stream {
         self.id
     }
 
-    /// Makes this the thread's current stream, and its device the current one, until the guard
-    /// drops. Drop guards in the reverse order of their making, as scopes do.
-    pub fn guard(&self) -> Result<StreamGuard> {
+    /// Calls `work` with this as the thread's current stream, and its device as the current one.
+    /// Scopes nest. No `.await` can stand in one: for that, see [`Self::attach`].
+    pub fn scope<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: it ends with this call.
+        let _guard = unsafe { self.guard() }?;
+        work()
+    }
+
+    /// Has all of `task` run on this stream, whichever thread polls it and whatever other tasks do
+    /// between its polls. A task that it spawns is another task.
+    ///
+    /// ```
+    /// # use tch_xpu::{Xpu, tch::Kind};
+    /// # futures_lite::future::block_on(async {
+    /// let xpu = Xpu::auto()?;
+    /// let stream = xpu.new_stream()?;
+    /// let task = stream.attach(async {
+    ///     let y = xpu.ones([1024], Kind::Float)? * 2;
+    ///     stream.record()?.await?; // other tasks run meanwhile
+    ///     Ok::<_, tch_xpu::Error>(y.double_value(&[0]))
+    /// });
+    /// assert_eq!(task.await?, 2.0);
+    /// # Ok::<(), tch_xpu::Error>(()) }).unwrap();
+    /// ```
+    pub fn attach<T, E: From<Error>, F: Future<Output = Result<T, E>>>(
+        &self,
+        task: F,
+    ) -> impl Future<Output = Result<T, E>> + use<T, E, F> {
+        let stream = self.clone();
+        async move {
+            let mut task = pin!(task);
+            poll_fn(|context| stream.scope(|| Ok(task.as_mut().poll(context)))?).await
+        }
+    }
+
+    /// Like [`Self::scope`], until the guard is dropped.
+    ///
+    /// # Safety
+    /// A thread's guards and scopes must end in the reverse order of their making, and no guard may
+    /// live across an `.await`. Else other work lands on this stream, where it races with its own.
+    pub unsafe fn guard(&self) -> Result<StreamGuard> {
         let (id, device) = match self.xpu.index() {
             Some(device) => {
                 let previous = torch::exchange_device(device).during("set the device")?;
@@ -153,12 +194,13 @@ impl Stream {
     /// Its `sycl::queue*`, for C++ code of your own. It stays valid until the process ends.
     pub fn queue_ptr(&self) -> Result<*mut c_void> {
         refuse_in_capture("queue_ptr")?;
-        let _guard = self.guard()?;
-        let queue = self
-            .xpu
-            .index()
-            .map_or_else(sycl::cpu_queue, torch::current_queue);
-        Ok(queue.during("get the stream's queue")? as *mut c_void)
+        self.scope(|| {
+            let queue = self
+                .xpu
+                .index()
+                .map_or_else(sycl::cpu_queue, torch::current_queue);
+            Ok(queue.during("get the stream's queue")? as *mut c_void)
+        })
     }
 }
 

@@ -3,10 +3,12 @@
 use tch::nn::VarStore;
 use tch::{Device, Kind, Tensor};
 
-use super::describe::{describe, empty_like_on, to_device};
+use super::Stream;
+use super::describe::{borrow, describe, own};
 use crate::device::{Placement, Xpu};
 use crate::error::{During, Error, Result};
 use crate::launch::TensorFlags;
+use crate::sys::torch;
 
 /// What tch's [`Tensor`] lacks for XPU devices.
 ///
@@ -16,6 +18,13 @@ use crate::launch::TensorFlags;
 pub trait XpuTensor {
     /// The tensor on `xpu`: a copy that autograd sees through, or the same tensor if it is there.
     fn to_xpu(&self, xpu: &Xpu) -> Result<Tensor>;
+
+    /// Tells the allocator that work on `stream` uses the tensor. If it is dropped, its memory is
+    /// then not handed out until the stream has done all that it was given until the drop.
+    ///
+    /// A launch does this itself. tch's operators do not, so call it before one of them uses a
+    /// tensor on another stream than the one that it was made on.
+    fn record_stream(&self, stream: &Stream) -> Result<()>;
 
     /// Where its memory really is. An undefined tensor is an error.
     fn placement(&self) -> Result<Placement>;
@@ -35,7 +44,21 @@ pub trait XpuTensor {
 
 impl XpuTensor for Tensor {
     fn to_xpu(&self, xpu: &Xpu) -> Result<Tensor> {
-        to_device(self, xpu.shim_index()).during("move a tensor")
+        // SAFETY: the shim makes it.
+        unsafe { own(torch::to_device(borrow(self), xpu.shim_index())) }.during("move a tensor")
+    }
+
+    fn record_stream(&self, stream: &Stream) -> Result<()> {
+        let (found, wanted) = (self.placement()?, stream.xpu().placement());
+        if found != wanted {
+            return Err(Error::Device(format!(
+                "wanted a tensor on {wanted}, as the stream is, found one on {found}"
+            )));
+        }
+        let record = |device| {
+            stream.scope(|| torch::record_stream(borrow(self), device).during("record the stream"))
+        };
+        stream.xpu().index().map_or(Ok(()), record)
     }
 
     fn placement(&self) -> Result<Placement> {
@@ -49,23 +72,34 @@ impl XpuTensor for Tensor {
     }
 }
 
+pub(super) fn refuse_negative(shape: &[i64]) -> Result<()> {
+    if shape.iter().any(|&size| size < 0) {
+        return Err(Error::Device(format!(
+            "the shape {shape:?} has a negative size"
+        )));
+    }
+    Ok(())
+}
+
+/// One element, repeated by stride 0, carries shape and kind to the shim: tch keeps its numbers for
+/// the kinds private.
+pub(super) fn prototype(shape: &[i64], kind: Kind) -> Result<Tensor> {
+    Ok(Tensor::f_empty([0_i64; 0], (kind, Device::Cpu))?.f_expand(shape, false)?)
+}
+
 impl Xpu {
     /// A new tensor on this device whose elements are not initialised.
     pub fn empty(&self, shape: impl AsRef<[i64]>, kind: Kind) -> Result<Tensor> {
         let shape = shape.as_ref();
-        if shape.iter().any(|&size| size < 0) {
-            return Err(Error::Device(format!(
-                "the shape {shape:?} has a negative size"
-            )));
-        }
+        refuse_negative(shape)?;
         if self.placement() == Placement::Cpu {
             let made = Tensor::f_empty(shape, (kind, Device::Cpu));
             return made.map_err(|why| Error::Device(format!("cannot allocate a tensor: {why}")));
         }
-        // One element, repeated by stride 0, carries shape and kind: tch keeps its numbers for the
-        // kinds private.
-        let prototype = Tensor::f_empty([0_i64; 0], (kind, Device::Cpu))?.f_expand(shape, false)?;
-        empty_like_on(&prototype, self.shim_index()).during("allocate a tensor")
+        let prototype = prototype(shape, kind)?;
+        // SAFETY: the shim makes it.
+        unsafe { own(torch::empty_like_on(borrow(&prototype), self.shim_index())) }
+            .during("allocate a tensor")
     }
 
     /// A new tensor of zeros on this device.

@@ -1,5 +1,7 @@
 //! Strides, dtype parameters, scratch, outputs in place, defaults and structs.
 
+use std::sync::LazyLock;
+
 use tch_xpu::checked::{Checks, FaultKind};
 use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Arg, Error, Xpu, XpuTensor};
@@ -30,6 +32,10 @@ tch_xpu::kernels! {
         fn spread(one: { a: f32, b: f32, c: f32 }, two: { d: i8, e: f32, f: f32 },
             three: { g: i16, h: i64, i: f16 }, y: Out<f32, [15]>, queue, l: i32, m: i32,
             four: { j: i64, k: i64 }, n: i8, o: f32);
+        fn accumulate(x: In<f32, [n]>, sum: InOut<f32, [n]>, y: Out<f32, [n], may_be = x>,
+            told: Zeroed<i32, [2]>, parts: Scratch<i32, [ms + 1]>, n: i32,
+            ms: i32 = tune(40, 7, 0, 30), reach: i32 = 0, queue)
+            where ms != 0 || n % 2 == 0, n < 1000;
     }
 
     unsafe library Referring {
@@ -39,14 +45,23 @@ tch_xpu::kernels! {
 
 tch_xpu::structs!("tests/kernels/referring.cpp": most_terms, Sign, Term, Sum, Answer;);
 
+// SAFETY: the declarations above are those of this source.
+unsafe impl tch_xpu::Embedded for Forms {
+    fn bytes() -> &'static [u8] {
+        static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let mut kernels = Kernels::new("forms");
+            kernels
+                .file(support::source("forms"))
+                .targets(support::targets())
+                .check(true);
+            std::fs::read(support::build("forms", &kernels)).unwrap()
+        });
+        &BYTES
+    }
+}
+
 pub fn forms(xpu: &Xpu) -> Forms {
-    let mut kernels = Kernels::new("forms");
-    kernels
-        .file(support::source("forms"))
-        .targets(support::targets())
-        .check(true);
-    // SAFETY: the declarations above are those of this source.
-    unsafe { Forms::open(xpu, support::build("forms", &kernels)) }.unwrap()
+    Forms::load(xpu).unwrap()
 }
 
 /// On the device under test, and in checked mode.
@@ -55,12 +70,12 @@ fn both() -> [(Xpu, Forms); 2] {
     [support::xpu(), checked].map(|xpu| (xpu.clone(), forms(&xpu)))
 }
 
-fn counting(xpu: &Xpu, shape: &[i64], kind: Kind) -> Tensor {
+pub fn counting(xpu: &Xpu, shape: &[i64], kind: Kind) -> Tensor {
     let all = Tensor::arange(shape.iter().product::<i64>(), (kind, Device::Cpu));
     all.view(shape).to_xpu(xpu).unwrap()
 }
 
-fn floats(tensor: &Tensor) -> Vec<f32> {
+pub fn floats(tensor: &Tensor) -> Vec<f32> {
     values(&tensor.to(Device::Cpu).to_kind(Kind::Float))
 }
 

@@ -6,7 +6,7 @@ use tch_xpu::tch::{Device, Kind, Tensor};
 use tch_xpu::{Library, Result, Xpu, XpuTensor};
 
 use crate::support::{
-    Described, Stall, alone, assert_error, described, foreign_twin, on, plain, values, xpu,
+    Described, Stall, alone, assert_error, described, enter, foreign_twin, on, plain, values, xpu,
 };
 
 /// Gives the row sums of `5 * x + 6 * y`, and counts its runs three times over. Each tensor between
@@ -217,7 +217,7 @@ fn a_replay_is_in_stream_order_and_does_not_wait() {
         let (graph, ()) = xpu.capture(|| kernels.add(&b, &b, &mut sum)).unwrap();
         let side = xpu.new_stream().unwrap();
         side.wait_stream(&xpu.current_stream().unwrap()).unwrap();
-        let _guard = side.guard().unwrap();
+        let _guard = enter(&side);
         let stall = Stall::new(&kernels);
         kernels.add(&a, &a, &mut b).unwrap();
         graph.replay().unwrap();
@@ -238,7 +238,7 @@ fn a_launch_on_a_recording_queue_is_captured_and_records_no_stream() {
     alone(|| {
         let [a, mut sum] = [1.0_f32, 0.0].map(|v| on(&xpu, &[v; 1024]));
         let address = a.data_ptr();
-        let guard = xpu.new_stream().unwrap().guard().unwrap();
+        let guard = enter(&xpu.new_stream().unwrap());
         plain.begin_recording().unwrap();
         assert!(xpu.is_capturing().unwrap());
         kernels.add(&a, &a, &mut sum).unwrap();

@@ -207,3 +207,37 @@ fn a_second_foreign_library_with_the_same_kernel_name_is_refused() {
         );
     });
 }
+
+#[test]
+#[cfg(unix)]
+fn a_program_starts_with_no_sycl_runtime_and_gets_an_error() {
+    if crate::support::is_child() {
+        let x = tch_xpu::tch::Tensor::from(2) * 3;
+        assert_eq!(x.int64_value(&[]), 6);
+        assert!(tch_xpu::host::runtime().is_err());
+        return println!("{}", tch_xpu::Xpu::cpu().unwrap_err());
+    }
+    let name = format!(
+        "libsycl.so.{}",
+        tch_xpu::host::runtime().unwrap().version.major
+    );
+    // The real one is on the run path, so each of these hides it.
+    for (is_library, cause) in [(false, "file too short"), (true, "undefined symbol")] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join(&name);
+        match is_library {
+            true => host_library(&file, "", &[]),
+            false => std::fs::write(&file, "").unwrap(),
+        }
+        let others = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let path = [folder.path().to_owned()]
+            .into_iter()
+            .chain(std::env::split_paths(&others));
+        let (stdout, _) = succeed(
+            crate::support::child().env("LD_LIBRARY_PATH", std::env::join_paths(path).unwrap()),
+        );
+        for part in ["wanted the SYCL runtime", &name, cause, "fix: ", "1 passed"] {
+            assert!(stdout.contains(part), "wanted {part:?} in: {stdout}");
+        }
+    }
+}

@@ -7,8 +7,8 @@ use tch_xpu::tch::Kind;
 use tch_xpu::{Library, Xpu};
 
 use crate::support::{
-    Described, Stall, alone, assert_error, child, described, foreign_twin, is_child, on, plain,
-    succeed, values,
+    Described, Stall, alone, assert_error, child, described, enter, foreign_twin, is_child, on,
+    plain, succeed, values,
 };
 
 fn xpu() -> Xpu {
@@ -51,7 +51,7 @@ fn the_dispatcher_gets_the_current_queue_of_its_thread() {
     let default = agreed();
     let side = xpu.new_stream().unwrap();
     {
-        let _guard = side.guard().unwrap();
+        let _guard = enter(&side);
         let guarded = agreed();
         assert_ne!(guarded, default);
         assert_eq!(guarded, side.queue_ptr().unwrap() as usize);
@@ -59,7 +59,7 @@ fn the_dispatcher_gets_the_current_queue_of_its_thread() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 assert_eq!(agreed(), default, "a guard is its thread's alone");
-                let _guard = xpu.new_stream().unwrap().guard().unwrap();
+                let _guard = enter(&xpu.new_stream().unwrap());
                 assert!(![default, guarded].contains(&agreed()));
             });
         });
@@ -118,7 +118,7 @@ fn a_tensor_dropped_during_a_launch_on_a_side_stream_is_not_reused() {
         let side = xpu.new_stream().unwrap();
         side.wait_stream(&xpu.current_stream().unwrap()).unwrap();
 
-        let guard = side.guard().unwrap();
+        let guard = enter(&side);
         let stall = Stall::new(&kernels);
         kernels.add(&a, &b, &mut sum).unwrap();
         kernels.add(&b, &b, &mut unread).unwrap();
@@ -144,7 +144,7 @@ fn a_stream_waits_for_an_event() {
         let mut x = on(&xpu, &[1]);
         let (main, side) = (xpu.current_stream().unwrap(), xpu.new_stream().unwrap());
         side.wait_stream(&main).unwrap();
-        let guard = side.guard().unwrap();
+        let guard = enter(&side);
         kernels.increment(&mut x, 1).unwrap();
         let start = side.record_timed().unwrap();
         let _stall = Stall::for_ms(&kernels, 300);
@@ -174,7 +174,7 @@ fn exit_with_work_in_flight_is_clean() {
     };
     if is_child() {
         let (a, mut sum) = (on(&xpu, &[1.0_f32; 4096]), on(&xpu, &[0.0_f32; 4096]));
-        let _guard = xpu.new_stream().unwrap().guard().unwrap();
+        let _guard = enter(&xpu.new_stream().unwrap());
         kernels.add(&a, &a, &mut sum).unwrap();
         std::mem::forget(Stall::for_ms(&kernels, 500));
         (0..1000).for_each(|_| kernels.add(&a, &a, &mut sum).unwrap());

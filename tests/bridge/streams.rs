@@ -1,9 +1,9 @@
-//! What streams, guards and events do on every device.
+//! What streams, scopes and events do on every device.
 
 use crate::support::{assert_error, described, on, values, xpu};
 
 #[test]
-fn guards_nest_and_unwind() {
+fn scopes_nest_and_unwind() {
     let xpu = xpu();
     let current = || xpu.current_stream().unwrap();
     let (default, outer, inner) = (
@@ -13,14 +13,14 @@ fn guards_nest_and_unwind() {
     );
     assert!(default != outer && outer != inner);
 
-    let guard = outer.guard().unwrap();
-    let panicked = std::panic::catch_unwind(|| {
-        let _guard = inner.guard().unwrap();
-        std::panic::resume_unwind(Box::new(current()));
+    let nested = outer.scope(|| {
+        let panicked = std::panic::catch_unwind(|| {
+            inner.scope::<()>(|| std::panic::resume_unwind(Box::new(current())))
+        });
+        assert_eq!(panicked.unwrap_err().downcast_ref(), Some(&inner));
+        Ok(current())
     });
-    assert_eq!(panicked.unwrap_err().downcast_ref(), Some(&inner));
-    assert_eq!(current(), outer);
-    drop(guard);
+    assert_eq!(nested.unwrap(), outer);
     assert_eq!(current(), default);
 }
 

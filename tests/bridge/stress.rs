@@ -3,7 +3,7 @@
 use tch_xpu::XpuKind;
 use tch_xpu::tch::Kind;
 
-use crate::support::{alone, described, on, values, xpu};
+use crate::support::{alone, described, enter, on, values, xpu};
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap {
@@ -53,7 +53,7 @@ fn eight_threads_launch_ten_thousand_times_each_in_flat_memory() {
                 let (xpu, kernels) = (&xpu, &kernels);
                 scope.spawn(move || {
                     // Half of the threads share the default stream.
-                    let _guard = (thread % 2 == 0).then(|| xpu.new_stream().unwrap().guard());
+                    let _guard = (thread % 2 == 0).then(|| enter(&xpu.new_stream().unwrap()));
                     let mut x = on(xpu, &[0; 64]);
                     for launch in 1..=launches {
                         kernels.increment(&mut x, thread).unwrap();
@@ -97,7 +97,7 @@ fn a_launch_allocates_nothing() {
         );
         let mut launch = || kernels.nothing(&x, &w, &mut y, 1e-6).unwrap();
         for stream in [xpu.current_stream(), xpu.new_stream()] {
-            let _guard = stream.unwrap().guard().unwrap();
+            let _guard = enter(&stream.unwrap());
             let ours = allocations(&mut launch);
             // From libsycl 9, asking for the executor's errors may reach PyTorch's handler, which needs
             // an active exception: an object and its message.

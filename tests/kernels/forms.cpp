@@ -1,4 +1,8 @@
 // A kernel for each form of the signature language.
+#include <atomic>
+#include <chrono>
+#include <thread>
+
 #include <sycl/ext/intel/esimd.hpp>
 #include <tch_xpu/kernel.hpp>
 
@@ -167,4 +171,35 @@ extern "C" void spread(Floats one, Mixed two, Large three, float* y, sycl::queue
                                   two.f,    float(three.g), float(three.h), three.i,      float(l),
                                   float(m), float(four.j),  float(four.k),  float(n),     o};
   queue->parallel_for(all.size(), [=](sycl::id<1> i) { y[i] = all[i]; });
+}
+
+// The variants differ only in how long they hold the queue up, but one is refused, and one writes
+// `reach` elements past the end. `told` is the variant, and the number of calls in this process.
+TCH_XPU_KERNEL(accumulate,
+               "(x: In<f32, [n]>, sum: InOut<f32, [n]>, y: Out<f32, [n], may_be = x>,"
+               " told: Zeroed<i32, [2]>, parts: Scratch<i32, [ms + 1]>, n: i32,"
+               " ms: i32 = tune(40, 7, 0, 30), reach: i32 = 0, queue)"
+               " where ms != 0 || n % 2 == 0, n < 1000",
+               const float* x, float* sum, float* y, int* told, int* parts, int n, int ms,
+               int reach, sycl::queue& queue) {
+  static std::atomic<int> calls;
+  const int call = ++calls;
+  if (reach < 0 && (ms == 7 || reach < -1))
+    return tch_xpu::fail("no such group");
+  queue.submit([=](sycl::handler& handler) {
+    handler.host_task(
+        [=] { std::this_thread::sleep_for(std::chrono::milliseconds(ms == 7 ? 20 : ms)); });
+  });
+  queue.single_task([=] {
+    parts[ms] = ms;
+    told[0] += parts[ms];
+    told[1] += call;
+    for (int i = 0; i < n; ++i) {
+      sum[i] += x[i];
+      y[i] = 2 * x[i];
+    }
+    if (ms == 30 && reach > 0)
+      y[n - 1 + reach] = 0;
+  });
+  return tch_xpu::ok;
 }

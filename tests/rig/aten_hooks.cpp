@@ -6,9 +6,12 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/XPUHooksInterface.h>
 #include <ATen/native/CPUFallback.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/xpu/XPUCachingAllocator.h>
 #include <torch/library.h>
+
+namespace rig {
+c10::Allocator& pinned_allocator();
+}
 
 namespace at {
 namespace {
@@ -54,8 +57,7 @@ struct XPUHooks final : XPUHooksInterface {
     return *generator;
   }
 
-  // Every copy of the rig waits, so ordinary memory serves as pinned memory.
-  Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+  Allocator* getPinnedMemoryAllocator() const override { return &rig::pinned_allocator(); }
 };
 
 // How often each operator has reached the fallback.

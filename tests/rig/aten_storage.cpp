@@ -59,7 +59,16 @@ Tensor download(const Tensor& tensor) {
   return host;
 }
 
-Tensor& copy(Tensor& to, const Tensor& from, bool /*non_blocking*/) {
+Tensor& copy(Tensor& to, const Tensor& from, bool non_blocking) {
+  if (non_blocking && to.is_xpu() && to.is_contiguous() && from.is_contiguous() &&
+      from.storage().allocator() == globalContext().getPinnedMemoryAllocator(kXPU) &&
+      to.dtype() == from.dtype() && to.sizes() == from.sizes() && to.numel() != 0) {
+    sycl::queue& queue = c10::xpu::getCurrentXPUStream(to.device().index()).queue();
+    queue.memcpy(to.data_ptr(), from.const_data_ptr(), to.nbytes());
+    // PyTorch's own allocator keeps the memory until an event after the copy.
+    queue.submit([&](sycl::handler& handler) { handler.host_task([kept = from.storage()] {}); });
+    return to;
+  }
   const Tensor source = from.is_xpu() ? download(from) : from;
   if (!to.is_xpu())
     return to.copy_(source);

@@ -22,4 +22,9 @@ fn load_needs_a_build_script(xpu: &tch_xpu::Xpu) {
     let _ = Copies::load(xpu);
 }
 
+async fn a_stream_is_not_current_across_an_await(stream: &tch_xpu::Stream) {
+    let _guard = stream.guard();
+    std::future::ready(()).await;
+}
+
 fn main() {}

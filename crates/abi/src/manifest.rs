@@ -235,7 +235,9 @@ fn referent(c_type: &str) -> Option<(&str, bool)> {
 fn describes(param: &Param, c_type: &str) -> bool {
     match &param.kind {
         ParamKind::Queue => matches!(c_type, "queue" | "void*"),
-        ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => ty.name() == c_type,
+        ParamKind::Scalar { ty, .. }
+        | ParamKind::Derived { ty, .. }
+        | ParamKind::Tuned { ty, .. } => ty.name() == c_type,
         ParamKind::Reference { writes, .. } => referent(c_type)
             .is_some_and(|(layout, theirs)| theirs == *writes && Layout::parse(layout).is_some()),
         ParamKind::Tensor(tensor) | ParamKind::Scratch(tensor) => {

@@ -124,7 +124,12 @@ fn fits(param: &Param, c_type: &str) -> bool {
             let holds = |element| holds(tensor.dtype, element);
             may_write && element != "queue" && DType::from_name(element).is_none_or(holds)
         }
-        (ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. }, _) => {
+        (
+            ParamKind::Scalar { ty, .. }
+            | ParamKind::Derived { ty, .. }
+            | ParamKind::Tuned { ty, .. },
+            _,
+        ) => {
             let Some(ours) = DType::from_name(ty.name()) else {
                 return false;
             };

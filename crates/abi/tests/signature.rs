@@ -69,6 +69,42 @@ fn every_form_has_a_canonical_text_and_says_what_is_passed() {
 }
 
 #[test]
+fn tuned_parameters_make_variants_and_are_not_passed() {
+    let text = "f(x: In<u8, [n]>, s: Scratch<u8, [n / a]>, p: { a: u8 = tune(4, 2) }, \
+                b: i64 = tune(-1, 0, 1), queue) where n % a == 0";
+    let signature = parse(text);
+    assert_eq!(signature.to_string(), text);
+    assert_eq!(signature.passed().count(), 1);
+    assert_eq!(
+        signature.variants(),
+        [[4, -1], [4, 0], [4, 1], [2, -1], [2, 0], [2, 1]]
+    );
+}
+
+#[test]
+fn an_allocating_call_is_given_what_no_input_tells() {
+    for (params, sizes) in [
+        ("x: In<u8, [2 * n]>, y: Out<u8, [n / 2]>", ""),
+        (
+            "x: In<u8, [n]>, y: Zeroed<u8, [m]>, z: Out<u8, [m + n]>",
+            "m",
+        ),
+        ("x: In<u8, [a + b]>, y: Out<u8, [a, b]>", "a"),
+        (
+            "x: Option<In<u8, [n]>>, y: Out<u8, [n]>, z: Option<Out<u8, [m]>>",
+            "n",
+        ),
+    ] {
+        let signature = parse(&format!("f({params}, queue)"));
+        let open = signature.outputs().sizes.into_iter();
+        assert_eq!(
+            String::from_iter(open.map(|slot| &*signature.names()[slot])),
+            sizes
+        );
+    }
+}
+
+#[test]
 fn a_backward_kernel_takes_its_arguments_by_name() {
     use tch_xpu_abi::signature::Role::*;
     let forward =
@@ -101,6 +137,22 @@ fn a_mistake_is_named_where_it_stands() {
         ("f(queue, ^queue)", "`queue` is declared twice"),
         ("f(queue^: i32)", "takes no type"),
         ("f(x: i32, ^x: f32, queue)", "`x` is declared twice"),
+        ("f(x: ^f32 = tune(1, 2), queue)", "is an integer"),
+        ("f(x: u8 = tune(1, ^256), queue)", "fits u8"),
+        ("f(x: i32 = tune(^), queue)", "one value or more"),
+        ("f(x: i32 = tune(^1, 1), queue)", "each once"),
+        (
+            "f(x: In<u8, [n]>, ^n: i32 = tune(1, 2), queue)",
+            "only scratch and conditions",
+        ),
+        (
+            "f(p: &mut Plan, ^n: i32 = tune(1, 2), queue)",
+            "`&mut` struct",
+        ),
+        (
+            "f(a: i8 = tune(1, 2, 3, 4, 5, 6, 7, 8), ^b: i8 = tune(1, 2, 3, 4, 5, 6, 7, 8, 9), queue)",
+            "64 combinations",
+        ),
         ("f(x: ^int, queue)", "wanted a type (In, Out"),
         ("f(x: In<^float, [n]>, queue)", "an element type (f16, bf16"),
         ("f(x: In<f32^>, queue)", "wanted extents"),
@@ -295,6 +347,7 @@ fn a_device_signature_gives_its_range() {
     for (text, part) in [
         ("f(x: In<f32, [n]>)", "`over [1]` for a single task"),
         ("f(queue) over [1]", "takes no `queue`"),
+        ("f(n: i32 = tune(1, 2)) over [n]", "has no tuned parameter"),
         ("f(s: { n: i32 }) over [n]", "has no struct"),
         (
             "f<T: f32>(x: In<T, [n]>) over [n]",

@@ -1,12 +1,11 @@
-//! Writes the struct and its methods.
+//! Writes a library's struct.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
-use syn::Attribute;
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
 use tch_xpu_abi::manifest::Manifest;
-use tch_xpu_abi::signature::{Param, ParamKind, ScalarType};
 
-use crate::parse::{Kernel, Library, rust_ident, variable};
+use crate::methods::{cfgs, methods};
+use crate::parse::{Kernel, Library, variable};
 
 pub fn library(library: &Library) -> TokenStream {
     let Library {
@@ -30,7 +29,7 @@ pub fn library(library: &Library) -> TokenStream {
             |text| quote!(::core::option::Option::Some(#text)),
         )
     });
-    let methods = kernels.iter().map(methods);
+    let methods = kernels.iter().map(|kernel| methods(kernel, kernels));
     let doc = format!("\n\nThe kernels of the library `{name}`, loaded for one device.");
 
     let variable = variable(name);
@@ -65,15 +64,25 @@ pub fn library(library: &Library) -> TokenStream {
         #conditions
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
         impl #ident {
-            /// Loads the library that the build script put into the executable.
+            /// Loads the library that the build script put into the executable, unless it is loaded
+            /// for this device already.
             // A higher-ranked bound is tested where `load` is used, not here.
             pub fn load(xpu: &::tch_xpu::Xpu) -> ::tch_xpu::Result<Self>
             where
                 for<'a> Self: ::tch_xpu::Embedded,
             {
+                Self::load_static(xpu).cloned()
+            }
+
+            /// Like `load`, with no copy, and so fast enough to call for each launch.
+            pub fn load_static(xpu: &::tch_xpu::Xpu) -> ::tch_xpu::Result<&'static Self>
+            where
+                for<'a> Self: ::tch_xpu::Embedded,
+            {
+                static LOADED: ::tch_xpu::PerDevice<#ident> = ::tch_xpu::PerDevice::new();
                 let bytes = <Self as ::tch_xpu::Embedded>::bytes();
                 // SAFETY: the condition of `Embedded`.
-                unsafe { Self::__bind(::tch_xpu::Library::from_bytes(xpu, #name, bytes)?) }
+                LOADED.get(xpu, || unsafe { Self::__bind(::tch_xpu::Library::from_bytes(xpu, #name, bytes)?) })
             }
 
             /// Loads a library file.
@@ -114,88 +123,4 @@ fn contradictions(kernels: &[Kernel], manifest: Option<&Manifest>) -> TokenStrea
         Some(quote_spanned!(kernel.method.span()=> #conditions ::core::compile_error!(#message);))
     });
     errors.collect()
-}
-
-fn methods(kernel: &Kernel) -> TokenStream {
-    let Kernel {
-        attrs,
-        method,
-        signature,
-    } = kernel;
-    let conditions = cfgs(attrs);
-    let unchecked = format_ident!("{method}_unchecked", span = method.span());
-    let (params, args): (Vec<_>, Vec<_>) = signature.passed().filter_map(rust_param).unzip();
-    let (all_params, all_args): (Vec<_>, Vec<_>) =
-        signature.params().iter().filter_map(rust_param).unzip();
-    let doc = format!("\n\nChecks the arguments and launches\n\n```text\n{signature}\n```");
-    let unchecked_doc = format!(
-        "Launches `{}` with no checks and nothing derived.\n\n# Safety\n\
-         The tensors must be on the library's device, and must hold whatever the kernel reads and \
-         writes when it is called with these arguments.",
-        signature.name()
-    );
-    quote! {
-        #(#attrs)*
-        #[doc = #doc]
-        #[inline]
-        pub fn #method(&self, #(#params),*) -> ::tch_xpu::Result<()> {
-            self.#method.launch(&[#(#args),*])
-        }
-
-        #conditions
-        #[doc = #unchecked_doc]
-        #[inline]
-        pub unsafe fn #unchecked(&self, #(#all_params),*) -> ::tch_xpu::Result<()> {
-            // SAFETY: the caller vouches for the arguments.
-            unsafe { self.#method.launch_unchecked(&[#(#all_args),*]) }
-        }
-    }
-}
-
-/// A parameter as Rust declares it, and as it becomes an `Arg`; `None` for the queue.
-fn rust_param(param: &Param) -> Option<(TokenStream, TokenStream)> {
-    let ty = match &param.kind {
-        ParamKind::Queue => return None,
-        ParamKind::Reference { ty, writes } => {
-            let (mutable, ty) = (
-                writes.then(|| quote!(mut)),
-                rust_ident(ty, Span::call_site()),
-            );
-            quote!(&#mutable #ty)
-        }
-        // The launch narrows it to the dtype that the tensors choose.
-        ParamKind::Scalar { ty, .. } if param.type_param.is_some() => match ty.range() {
-            Some(_) => quote!(::core::primitive::i128),
-            None => quote!(::core::primitive::f64),
-        },
-        ParamKind::Tensor(tensor) | ParamKind::Scratch(tensor) => {
-            let mutable = tensor.access.writes().then(|| quote!(mut));
-            let reference = quote!(&#mutable ::tch_xpu::tch::Tensor);
-            if tensor.optional {
-                quote!(::core::option::Option<#reference>)
-            } else {
-                reference
-            }
-        }
-        ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => {
-            let name = format_ident!("{}", ty.name());
-            match ty {
-                ScalarType::F16 | ScalarType::BF16 => quote!(::tch_xpu::#name),
-                _ => quote!(::core::primitive::#name),
-            }
-        }
-    };
-    let name = rust_ident(&param.name, Span::mixed_site());
-    Some(match param.default {
-        Some(_) => (
-            quote!(#name: impl ::core::convert::Into<::core::option::Option<#ty>>),
-            quote!(::tch_xpu::Arg::from(#name.into())),
-        ),
-        None => (quote!(#name: #ty), quote!(::tch_xpu::Arg::from(#name))),
-    })
-}
-
-fn cfgs(attrs: &[Attribute]) -> TokenStream {
-    let cfgs = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-    quote!(#(#cfgs)*)
 }

@@ -2,6 +2,7 @@
 
 mod cpp;
 mod expand;
+mod methods;
 mod parse;
 mod structs;
 
@@ -22,10 +23,13 @@ use proc_macro::TokenStream;
 ///
 /// | The struct has | It does |
 /// |---|---|
-/// | `load(&xpu)` | loads the library `norms` that the build script put into the executable |
+/// | `load(&xpu)` | loads the library `norms` that the build script put into the executable, once for each device |
+/// | `load_static(&xpu)` | gives a `&'static` to the same |
 /// | `unsafe open(&xpu, path)` | loads a library file |
 /// | `library()` | gives the `Library` |
 /// | `rms_norm(&x, Some(&w), &mut y, eps)` | checks and launches; `rows` and `cols` are derived |
+/// | `rms_norm_on(&stream, &x, Some(&w), &mut y, eps)` | does so on that stream |
+/// | `Norms::call_rms_norm(&x, Some(&w), eps)` | loads the library for the device of `x`, and returns a new `y` |
 /// | `unsafe rms_norm_unchecked(&x, Some(&w), &mut y, rows, cols, eps)` | launches with no checks |
 ///
 /// `fn rms_norm;` takes the signature of a described kernel from the library that the build script

@@ -12,7 +12,7 @@ use tch_xpu_abi::signature::{Signature, SignatureError};
 syn::custom_keyword!(library);
 
 /// The methods that every library has.
-const RESERVED: [&str; 3] = ["load", "open", "library"];
+const RESERVED: [&str; 4] = ["load", "load_static", "open", "library"];
 
 pub struct Libraries(pub Vec<Library>);
 

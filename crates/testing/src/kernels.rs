@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use tch_xpu::tch::{Device, Tensor};
-use tch_xpu::{Xpu, XpuKind, XpuTensor};
+use tch_xpu::{Stream, StreamGuard, Xpu, XpuKind, XpuTensor};
 use tch_xpu_build::Kernels;
 use tch_xpu_build::toolchain::Compiler;
 
@@ -127,6 +127,12 @@ pub fn scratch(name: &str) -> PathBuf {
     let folder = std::env::current_exe().unwrap().with_file_name("scratch");
     std::fs::create_dir_all(&folder).unwrap();
     folder.join(name)
+}
+
+/// Makes `stream` current until the result is dropped.
+pub fn enter(stream: &Stream) -> StreamGuard {
+    // SAFETY: the tests that call this have no `.await`, and drop their guards in reverse order.
+    unsafe { stream.guard() }.unwrap()
 }
 
 pub fn on(xpu: &Xpu, values: &[impl tch_xpu::tch::kind::Element]) -> Tensor {

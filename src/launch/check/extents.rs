@@ -122,6 +122,7 @@ fn solve_and_check(
         // The names that absent tensors would have given are 0, which may settle others.
         for param in signature.params() {
             if let ParamKind::Tensor(ty) = &param.kind
+                && ty.optional
                 && tensors
                     .iter()
                     .all(|tensor| !std::ptr::eq(tensor.param, param))
@@ -160,7 +161,8 @@ fn solve_and_check(
     Ok(())
 }
 
-pub(super) fn scratch_bytes(
+/// The size of a tensor that is to be allocated.
+pub(super) fn bytes_of(
     signature: &Signature,
     param: &Param,
     ty: &TensorType,

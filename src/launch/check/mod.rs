@@ -6,18 +6,23 @@
 mod extents;
 mod footprint;
 mod mismatch;
+#[cfg(feature = "tch")]
+mod outputs;
 mod overlap;
 mod quick;
 mod scalar;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod variants;
 
 use arrayvec::ArrayVec;
 use tch_xpu_abi::signature::{Bindings, Literal, MAX_PARAMS, Param, ParamKind, Signature};
 
+#[cfg(feature = "tch")]
+pub(crate) use outputs::{Output, outputs};
 pub use tensor::{TensorFlags, TensorInfo};
-pub(super) use {footprint::Footprint, mismatch::Mismatch, quick::Plan};
+pub(super) use {footprint::Footprint, mismatch::Mismatch, quick::Plan, variants::fitting};
 
 use crate::device::Placement;
 use crate::error::ArgumentError;
@@ -95,83 +100,111 @@ pub fn check(
 ) -> Result<Work, Box<ArgumentError>> {
     match plan.accept(signature, device, values, words) {
         Some(work) => Ok(work),
-        None => check_fully(signature, device, values, words),
+        None => check_fully(signature, device, values, &[], words),
     }
 }
 
-fn check_fully(
+/// Like [`check`], with a value for each tuned parameter.
+pub fn check_fully(
     signature: &Signature,
     device: Placement,
     values: &[Value<'_>],
+    variant: &[i64],
     words: &mut Words,
 ) -> Result<Work, Box<ArgumentError>> {
     // A condition on a stride that is never taken holds if either value meets it.
-    let mut attempt = |untaken| check_with(signature, device, values, untaken, words);
+    let mut attempt = |untaken| check_with(signature, device, values, variant, untaken, words);
     attempt(Untaken::Dense).or_else(|refusal| attempt(Untaken::AsFound).map_err(|_| refusal))
+}
+
+/// What the arguments that have been checked so far hold.
+#[derive(Default)]
+struct Taken<'a> {
+    tensors: ArrayVec<Present<'a>, MAX_PARAMS>,
+    bindings: Bindings,
+}
+
+impl<'a> Taken<'a> {
+    /// Checks one argument alone, and gives its bits.
+    fn take(
+        &mut self,
+        signature: &Signature,
+        device: Placement,
+        param: &'a Param,
+        value: &'a Value<'a>,
+    ) -> Result<u64, Box<ArgumentError>> {
+        let refusal = |mismatch: Mismatch| mismatch.of(signature, param);
+        if let (ParamKind::Tensor(ty), Value::Tensor(info)) = (&param.kind, value) {
+            self.tensors
+                .push(Present::check(param, ty, info, device).map_err(refusal)?);
+        }
+        let word = encode(param, value).map_err(refusal)?;
+        if let ParamKind::Scalar {
+            slot: Some(slot), ..
+        } = param.kind
+            && let Value::Int(value) = value.or_default(param)
+        {
+            let tensors = signature.params().iter().filter_map(Param::tensor);
+            // Beyond i64 it stays unbound, and its condition reports an overflow.
+            if let Ok(value) = i64::try_from(value) {
+                self.bindings.bind(slot, value);
+            } else if tensors
+                .flat_map(|ty| ty.expressions())
+                .any(|it| it.slots().contains(&slot))
+            {
+                return Err(refusal(Mismatch::new("an extent below 2^63", value)));
+            }
+        }
+        Ok(word)
+    }
+
+    /// Gives each name its value, and checks the tensors' shapes.
+    fn settle(
+        &mut self,
+        signature: &Signature,
+        untaken: Untaken,
+    ) -> Result<(), Box<ArgumentError>> {
+        extents::bind_and_check(signature, &self.tensors, untaken, &mut self.bindings)?;
+        extents::zero_the_rest(signature, &mut self.bindings);
+        Ok(())
+    }
 }
 
 fn check_with(
     signature: &Signature,
     device: Placement,
     values: &[Value<'_>],
+    variant: &[i64],
     untaken: Untaken,
     words: &mut Words,
 ) -> Result<Work, Box<ArgumentError>> {
     words.clear();
-    let mut bindings = Bindings::default();
-    let mut tensors = ArrayVec::<Present<'_>, MAX_PARAMS>::new();
-    let mut values = values.iter();
+    let mut taken = Taken::default();
+    variants::bind(signature, variant, &mut taken.bindings);
+    let (mut values, mut variant) = (values.iter(), variant.iter());
     for param in signature.params() {
-        let word = param
-            .is_passed()
-            .then(|| values.next())
-            .flatten()
-            .map(|value| {
-                if let (ParamKind::Tensor(ty), Value::Tensor(info)) = (&param.kind, value) {
-                    tensors.push(Present::check(param, ty, info, device)?);
-                }
-                let word = encode(param, value)?;
-                if let (
-                    ParamKind::Scalar {
-                        slot: Some(slot), ..
-                    },
-                    Value::Int(value),
-                ) = (&param.kind, value.or_default(param))
-                {
-                    // Beyond i64 it stays unbound, and its condition reports an overflow.
-                    if let Ok(value) = i64::try_from(value) {
-                        bindings.bind(*slot, value);
-                    } else if signature
-                        .params()
-                        .iter()
-                        .filter_map(Param::tensor)
-                        .flat_map(|ty| ty.expressions())
-                        .any(|it| it.slots().contains(slot))
-                    {
-                        return Err(Mismatch::new("an extent below 2^63", value));
-                    }
-                }
-                Ok(word)
-            });
-        words.push(
-            word.unwrap_or(Ok(0))
-                .map_err(|mismatch| mismatch.of(signature, param))?,
-        );
+        words.push(match param.is_passed().then(|| values.next()).flatten() {
+            Some(value) => taken.take(signature, device, param, value)?,
+            None if matches!(param.kind, ParamKind::Tuned { .. }) => {
+                variant.next().map_or(0, |&value| value as u64)
+            }
+            None => 0,
+        });
     }
 
-    extents::bind_and_check(signature, &tensors, untaken, &mut bindings)?;
-    extents::zero_the_rest(signature, &mut bindings);
+    taken.settle(signature, untaken)?;
+    let Taken { tensors, bindings } = &taken;
     for (param, word) in signature.params().iter().zip(words.iter_mut()) {
         if let ParamKind::Derived { ty, slot } = param.kind {
             let value = bindings.get(slot).unwrap_or_default();
             *word = scalar::derived(ty, value).map_err(|mismatch| mismatch.of(signature, param))?;
         }
     }
-    extents::check_conditions(signature, &bindings)?;
-    overlap::check(signature, &tensors)?;
+    extents::check_conditions(signature, bindings)?;
+    overlap::check(signature, tensors)?;
     for (param, word) in signature.params().iter().zip(words.iter_mut()) {
         if let ParamKind::Scratch(ty) = &param.kind {
-            *word = extents::scratch_bytes(signature, param, ty, &bindings)?;
+            *word = extents::bytes_of(signature, param, ty, bindings)?;
         }
     }
 
@@ -240,9 +273,12 @@ fn encode(param: &Param, value: &Value<'_>) -> Result<u64, Mismatch> {
             value.describe(),
         )),
         (ParamKind::Tensor(ty), Value::Absent) if ty.optional => Ok(0),
-        (ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. }, _) => {
-            scalar::encode(*ty, &value.or_default(param))
-        }
+        (
+            ParamKind::Scalar { ty, .. }
+            | ParamKind::Derived { ty, .. }
+            | ParamKind::Tuned { ty, .. },
+            _,
+        ) => scalar::encode(*ty, &value.or_default(param)),
         _ => Err(Mismatch::new("a tensor", value.describe())),
     }
 }

@@ -81,12 +81,15 @@ impl Plan {
                     let max = max.try_into().unwrap_or(i64::MAX);
                     plan.derived.push(DerivedStep { word, slot, max });
                 }
-                ParamKind::Queue | ParamKind::Scratch(_) | ParamKind::Reference { .. } => {}
+                _ => {}
             }
         }
         let is_common = |param: &Param| match &param.kind {
             ParamKind::Tensor(ty) => ty.strides.is_none(),
-            kind => !matches!(kind, ParamKind::Scratch(_) | ParamKind::Reference { .. }),
+            kind => matches!(
+                kind,
+                ParamKind::Scalar { .. } | ParamKind::Derived { .. } | ParamKind::Queue
+            ),
         };
         plan.arity = match params.iter().all(is_common) {
             true => plan.tensors.len() + plan.scalars.len(),

@@ -94,6 +94,9 @@ pub const LIMITS: &[Limits] = &[
 ];
 
 impl Limits {
+    /// Battlemage's, which hold where no GPU is named.
+    pub const DEFAULT: &'static Self = &BMG;
+
     /// Those of a target, in any letter case.
     pub fn of(target: &str) -> Option<&'static Self> {
         let is_it = |it: &&Self| it.target.eq_ignore_ascii_case(target.trim());

@@ -108,10 +108,16 @@ impl Bindings {
     #[inline]
     pub fn bind(&mut self, slot: usize, value: i64) -> i64 {
         self.get(slot).unwrap_or_else(|| {
-            self.values[slot] = value;
-            self.bound |= 1 << slot;
+            self.set(slot, value);
             value
         })
+    }
+
+    /// Gives it a value, whether or not it has one.
+    #[inline]
+    pub fn set(&mut self, slot: usize, value: i64) {
+        self.values[slot] = value;
+        self.bound |= 1 << slot;
     }
 
     /// How many names have a value.
@@ -146,7 +152,8 @@ impl Expr {
         }
     }
 
-    fn is_known(&self, bindings: &Bindings) -> bool {
+    /// Whether each name in it has a value.
+    pub fn is_known(&self, bindings: &Bindings) -> bool {
         match self {
             Self::Int(_) => true,
             Self::Name(_, slot) => bindings.get(*slot).is_some(),

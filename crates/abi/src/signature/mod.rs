@@ -16,10 +16,12 @@ mod device;
 mod expr;
 mod instances;
 mod lexer;
+mod outputs;
 mod parameters;
 mod parser;
 mod resolve;
 mod types;
+mod variants;
 
 use std::fmt;
 use std::str::FromStr;
@@ -30,7 +32,9 @@ pub use backward::Role;
 pub use device::{DeviceSignature, Range};
 pub use expr::{Bindings, Expr, Op};
 pub use instances::TypeParam;
+pub use outputs::Outputs;
 pub use types::{Access, DType, Literal, ScalarType, TensorType};
+pub use variants::MAX_VARIANTS;
 
 /// The most parameters that a kernel may have, the queue and the fields of structs included.
 pub const MAX_PARAMS: usize = 64;
@@ -107,6 +111,15 @@ pub enum ParamKind {
         /// Its index in [`Signature::names`].
         slot: usize,
     },
+    /// An integer whose value the launch chooses, by timing the kernel with each.
+    Tuned {
+        /// Its C type.
+        ty: ScalarType,
+        /// Its index in [`Signature::names`], if a condition or scratch uses it.
+        slot: Option<usize>,
+        /// What it may be.
+        values: Vec<i64>,
+    },
     /// The `sycl::queue*`.
     Queue,
 }
@@ -160,7 +173,8 @@ impl Signature {
         &self.params
     }
 
-    /// The parameters that a caller passes: all but the queue, scratch and the derived scalars.
+    /// The parameters that a caller passes: all but the queue, scratch, and the derived and tuned
+    /// scalars.
     pub fn passed(&self) -> impl Iterator<Item = &Param> + Clone {
         self.params.iter().filter(|param| param.is_passed())
     }
@@ -246,8 +260,11 @@ impl Param {
     /// Whether it is one of [`Signature::passed`].
     #[inline]
     pub fn is_passed(&self) -> bool {
-        use ParamKind::{Derived, Queue, Scratch};
-        !matches!(self.kind, Derived { .. } | Queue | Scratch(_))
+        use ParamKind::{Derived, Queue, Scratch, Tuned};
+        !matches!(
+            self.kind,
+            Derived { .. } | Tuned { .. } | Queue | Scratch(_)
+        )
     }
 
     /// Its type, if it is a tensor or scratch.
@@ -262,7 +279,9 @@ impl Param {
     /// Its type, if it is a number or a `bool`.
     pub fn scalar(&self) -> Option<ScalarType> {
         match self.kind {
-            ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => Some(ty),
+            ParamKind::Scalar { ty, .. }
+            | ParamKind::Derived { ty, .. }
+            | ParamKind::Tuned { ty, .. } => Some(ty),
             _ => None,
         }
     }
@@ -278,6 +297,9 @@ impl fmt::Display for Param {
             ParamKind::Reference { ty, writes: true } => format!("&mut {ty}"),
             ParamKind::Reference { ty, .. } => format!("&{ty}"),
             ParamKind::Scalar { ty, .. } | ParamKind::Derived { ty, .. } => or(ty.name()).into(),
+            ParamKind::Tuned { ty, values, .. } => {
+                format!("{ty} = tune({})", values.iter().format(", "))
+            }
         };
         write!(f, "{}: {ty}", self.name)?;
         self.default

@@ -88,9 +88,17 @@ impl Parser<'_> {
         };
         param.kind = if let Some(types) = scalars {
             param.type_param = generic.map(|it| it.name);
-            param.default = self.eat("=").then(|| self.default(&types)).transpose()?;
-            let (ty, slot) = (types[0], None);
-            ParamKind::Scalar { ty, slot }
+            let (ty, slot, has_value) = (types[0], None, self.eat("="));
+            if has_value && self.opens("tune", "tuned parameter")? {
+                if ty.range().is_none() || param.type_param.is_some() {
+                    return Err(self.error(start, "a tuned parameter is an integer of one type"));
+                }
+                let values = self.tuned_values(ty)?;
+                ParamKind::Tuned { ty, slot, values }
+            } else {
+                param.default = has_value.then(|| self.default(&types)).transpose()?;
+                ParamKind::Scalar { ty, slot }
+            }
         } else if generic.is_some() {
             return Err(self.error(start, "a scalar's choices are all floats or all integers"));
         } else if self.opens("&", "struct")? {
@@ -201,6 +209,21 @@ impl Parser<'_> {
             .ok()
             .filter(|bytes| bytes.is_power_of_two() && *bytes >= size)
             .ok_or_else(|| self.error(token, rule))
+    }
+
+    fn tuned_values(&mut self, ty: ScalarType) -> Result<Vec<i64>> {
+        self.expect("(")?;
+        let start = self.peek();
+        let values = self.list(")", |parser| {
+            match parser.default(&[ty, ScalarType::I64])? {
+                Literal::Int(value) => Ok(value as i64),
+                _ => unreachable!("both types are integers"),
+            }
+        })?;
+        match !values.is_empty() && values.iter().all_unique() {
+            true => Ok(values),
+            false => Err(self.error(start, "`tune` lists one value or more, each once")),
+        }
     }
 
     /// A value that fits each of `types`, which are of one kind.

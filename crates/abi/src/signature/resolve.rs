@@ -4,11 +4,12 @@ use super::parser::Parsed;
 use super::{Access, Bindings, Expr, Param, ParamKind, Signature, SignatureError, TensorType};
 
 /// A message, and the offset that it is about.
-type Mistake = (usize, String);
+pub(super) type Mistake = (usize, String);
 
 pub(super) fn resolve(text: &str, parsed: Parsed) -> Result<Signature, SignatureError> {
     let mut signature = parsed.signature;
     check_params(&signature, &parsed.param_offsets)
+        .and_then(|()| super::variants::check(&signature, &parsed.param_offsets))
         .and_then(|()| tie_names(&mut signature, &parsed.name_offsets))
         .map_err(|(offset, message)| SignatureError::new(text, offset, message))?;
     Ok(signature)
@@ -92,6 +93,10 @@ fn tie_names(signature: &mut Signature, offsets: &[usize]) -> Result<(), Mistake
         let Some(ty) = param.scalar().filter(is_integer) else {
             return mistake(format!("wanted an integer, found `{param}`"));
         };
+        if let ParamKind::Tuned { slot: own, .. } = &mut param.kind {
+            *own = Some(slot);
+            continue;
+        }
         param.kind = match derived.get(slot).is_some() && param.default.is_none() {
             true => ParamKind::Derived { ty, slot },
             false => ParamKind::Scalar {
@@ -116,7 +121,7 @@ pub(super) fn slots_in_tensors(signature: &Signature) -> Vec<usize> {
     all.into_iter().flat_map(Expr::slots).collect()
 }
 
-fn expressions<'a>(params: impl Iterator<Item = &'a Param>) -> Vec<&'a Expr> {
+pub(super) fn expressions<'a>(params: impl Iterator<Item = &'a Param>) -> Vec<&'a Expr> {
     let tensors = params.filter_map(Param::tensor);
     tensors.flat_map(TensorType::expressions).collect()
 }

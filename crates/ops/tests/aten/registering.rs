@@ -102,7 +102,7 @@ fn threads_run_operators_on_streams_of_their_own() {
             for x in [(); 4].map(|()| randn(&[9, 33])) {
                 let turn = &turn;
                 scope.spawn(move || {
-                    let _stream = turn.xpu.new_stream().unwrap().guard().unwrap();
+                    let _stream = tch_xpu_testing::enter(&turn.xpu.new_stream().unwrap());
                     let on_xpu = turn.on(&x);
                     (0..10).for_each(|_| assert_close("work", &work(&on_xpu), &work(&x)));
                 });

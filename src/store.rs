@@ -1,6 +1,6 @@
-//! Compiled code on disk: one file for each [`Key`], in `bundles-1` under `TCH_XPU_CACHE`.
+//! What is slow to make, on disk: one file for each [`Key`], in a folder under `TCH_XPU_CACHE`.
 //!
-//! A file is the line `tch-xpu-bundle 1`, the SHA-256 of its key and contents, and the contents.
+//! A file is its [`Shelf`]'s first line, the SHA-256 of its key and contents, and the contents.
 //! Another format gets another number in both places. Files appear by rename and are verified when
 //! read, so any may be damaged or deleted; and a cache that cannot be written only costs time.
 
@@ -11,18 +11,29 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-const FOLDER: &str = "bundles-1";
-const FIRST_LINE: &[u8] = b"tch-xpu-bundle 1\n";
 const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// All that decides some compiled code.
+/// A folder, and the line that begins each of its files.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Shelf(&'static str, &'static [u8]);
+
+/// Compiled code.
+pub(crate) const BUNDLES: Shelf = Shelf("bundles-1", b"tch-xpu-bundle 1\n");
+/// One byte each: the index of a kernel's fastest variant.
+pub(crate) const TUNING: Shelf = Shelf("tuning-1", b"tch-xpu-tuning 1\n");
+
+/// All that decides a file's contents.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Key([u8; 32]);
+pub(crate) struct Key([u8; 32], &'static Shelf);
 
 impl Key {
     /// `kind` says what is stored. The SYCL runtime is part of every key.
-    pub fn new<'a>(kind: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let runtime = crate::library::runtime_path().unwrap_or_default();
+    pub fn new<'a>(
+        shelf: &'static Shelf,
+        kind: &str,
+        parts: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Self {
+        let runtime = crate::sys::sycl::runtime_path().unwrap_or_default();
         let state = fs::metadata(&runtime).map(|file| (file.len(), file.modified().ok()));
         let place = fs::canonicalize(&runtime).ok();
         let version = env!("CARGO_PKG_VERSION");
@@ -31,7 +42,7 @@ impl Key {
             hash.update(part.len().to_le_bytes());
             hash.update(part);
         }
-        Self(hash.finalize().into())
+        Self(hash.finalize().into(), shelf)
     }
 
     pub fn name(self) -> String {
@@ -40,14 +51,14 @@ impl Key {
 
     fn header(self, contents: &[u8]) -> Vec<u8> {
         let digest = Sha256::new_with_prefix(self.0).chain_update(contents);
-        [FIRST_LINE, &digest.finalize()].concat()
+        [self.1.1, &digest.finalize()].concat()
     }
 
     /// What was stored under it, if that is whole.
     pub fn read(self) -> Option<Vec<u8>> {
-        let path = folder()?.join(self.name());
+        let path = self.1.folder()?.join(self.name());
         let stored = fs::read(&path).ok()?;
-        let (header, contents) = stored.split_at_checked(FIRST_LINE.len() + 32)?;
+        let (header, contents) = stored.split_at_checked(self.1.1.len() + 32)?;
         // At worst the entry is deleted early, and made again.
         let file = File::options().append(true).open(&path);
         let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
@@ -55,7 +66,9 @@ impl Key {
     }
 
     pub fn write(self, contents: &[u8]) {
-        let Some(folder) = folder() else { return };
+        let Some(folder) = self.1.folder() else {
+            return;
+        };
         let store = || -> io::Result<()> {
             fs::create_dir_all(&folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
@@ -67,10 +80,13 @@ impl Key {
     }
 }
 
-fn folder() -> Option<PathBuf> {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
-    let root = tch_xpu_abi::cache::root(cfg!(windows), |name| variable(name).map(PathBuf::from));
-    Some(root?.join(FOLDER))
+impl Shelf {
+    fn folder(&self) -> Option<PathBuf> {
+        let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+        let root =
+            tch_xpu_abi::cache::root(cfg!(windows), |name| variable(name).map(PathBuf::from));
+        Some(root?.join(self.0))
+    }
 }
 
 /// Deletes what has not been used for a month, and so also what a killed process left.
