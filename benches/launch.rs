@@ -1,5 +1,6 @@
 //! `launch_overhead`: the time that a checked three-tensor launch adds to a direct call of the same
-//! empty dispatcher, divided by the time of one bare SYCL submit.
+//! empty dispatcher, divided by the time of one bare SYCL submit. `launch_overhead_tuned` is the
+//! same for a kernel whose variant has been chosen.
 
 use std::ffi::{c_char, c_void};
 use std::hint::black_box;
@@ -59,6 +60,14 @@ fn main() -> tch_xpu::Result<()> {
     group.bench_function("checked", |bencher| {
         bencher.iter(|| described.nothing(black_box(&x), &w, &mut y, 1e-6).unwrap());
     });
+    described.nothing_tuned(&x, &w, &mut y, 1e-6)?;
+    group.bench_function("tuned", |bencher| {
+        bencher.iter(|| {
+            described
+                .nothing_tuned(black_box(&x), &w, &mut y, 1e-6)
+                .unwrap()
+        });
+    });
     group.bench_function("direct", |bencher| {
         let [x, w, y] = pointers;
         // SAFETY: the dispatcher does nothing.
@@ -89,6 +98,10 @@ fn main() -> tch_xpu::Result<()> {
              {added:.0} ns; a bare SYCL submit takes {submit:.0} ns"
         );
         added / submit
+    });
+    let cases = ["launch/tuned", "launch/direct", "launch/submit"];
+    run.ratio("launch_overhead_tuned", cases, |[tuned, direct, submit]| {
+        (tuned - direct) / submit
     });
     Ok(())
 }

@@ -13,7 +13,7 @@ import os, sys, tch_xpu, torch
 forms = tch_xpu.load(**eval(sys.argv[1]))
 os.environ["TCH_XPU_CACHE"] = sys.argv[2]
 x, total = torch.arange(6.0), torch.ones(6)
-told = forms.accumulate_(x, total)[-1]
+told = forms.accumulate_(x, total)
 assert x.equal(2 * torch.arange(6.0)) and total.equal(1 + torch.arange(6.0))
 print(int(told[0]), bool(told[1] > 1))
 """

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use tch_xpu_abi::layout::Layout;
-use tch_xpu_abi::signature::{ParamKind, Role, Signature};
+use tch_xpu_abi::signature::{Outputs, ParamKind, Role, Signature};
 
 use super::check::Plan;
 use super::compiled::{Launcher, dispatch};
@@ -47,6 +47,8 @@ pub struct Kernel {
     pub(super) xpu: Xpu,
     pub(super) signature: Signature,
     pub(super) plan: Plan,
+    #[cfg_attr(not(feature = "tch"), allow(dead_code))]
+    pub(super) outputs: Outputs,
     export: &'static Export,
     /// What submits a bundle's kernel, which has no dispatcher of its own.
     pub(super) launcher: Option<Arc<Launcher>>,
@@ -109,6 +111,7 @@ impl Kernel {
             backward: None,
             xpu: xpu.clone(),
             plan: Plan::new(signature.params()),
+            outputs: signature.outputs(),
             signature,
             export,
             launcher: None,
@@ -125,6 +128,7 @@ impl Kernel {
         match signature.type_params() {
             [] => first,
             _ => Self {
+                outputs: signature.outputs(),
                 signature,
                 is_general: true,
                 instances: instances.into(),

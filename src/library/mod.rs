@@ -6,7 +6,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tch_xpu_abi::library::{CodeFormat, Image, ImageKind, LibraryFile};
 use tch_xpu_abi::manifest::ManifestError;
@@ -20,6 +20,10 @@ use crate::device::Xpu;
 use crate::error::{Error, LoadError, Result};
 use crate::launch::{Backward, Checker, Export, Kernel};
 use registry::Loaded;
+
+/// What each file held when it was last opened for a device. To compare that is far quicker than to
+/// vet it again.
+static OPENED: Mutex<Vec<(Vec<u8>, Library)>> = Mutex::new(Vec::new());
 
 /// A kernel library, loaded for one device. It stays in the process for good, and loading the same
 /// contents again reuses it.
@@ -43,9 +47,19 @@ impl Library {
         let name = path.as_ref().display().to_string();
         let read = std::path::absolute(path).and_then(|path| Ok((std::fs::read(&path)?, path)));
         let (bytes, path) = read.map_err(|error| Error::load(&name, error))?;
+        let opened = || OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_it =
+            |it: &Self| it.name == name && it.xpu == *xpu && it.xpu.checks() == xpu.checks();
+        if let Some((_, same)) = opened().iter().find(|(was, it)| is_it(it) && *was == bytes) {
+            return Ok(same.clone());
+        }
         // SAFETY: the caller's condition.
-        unsafe { Self::load(xpu, &name, &bytes, Some(&path), false) }
-            .map_err(|why| Error::load(&name, why))
+        let library = unsafe { Self::load(xpu, &name, &bytes, Some(&path), false) };
+        let library = library.map_err(|why| Error::load(&name, why))?;
+        let mut opened = opened();
+        opened.retain(|(_, it)| it.name != name || it.xpu != *xpu);
+        opened.push((bytes, library.clone()));
+        Ok(library)
     }
 
     /// Like [`Self::open`], for a file's contents. Errors call the library `name`.

@@ -94,7 +94,7 @@ fn a_manifest_that_disagrees() {
             "`n: i64`, found `n: i32`",
         ],
     );
-    assert_eq!(described(&xpu()).library().manifest().len(), 7);
+    assert_eq!(described(&xpu()).library().manifest().len(), 8);
     assert!(plain(&xpu()).library().manifest().is_empty());
 }
 

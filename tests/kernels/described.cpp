@@ -48,6 +48,14 @@ TCH_XPU_KERNEL(nothing,
   return tch_xpu::ok;
 }
 
+TCH_XPU_KERNEL(nothing_tuned,
+               "(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,"
+               " rows: i32, cols: i32, eps: f32, group: i32 = tune(8, 16, 32), queue)",
+               const sycl::half*, const sycl::half*, sycl::half*, int, int, float, int,
+               sycl::queue&) {
+  return tch_xpu::ok;
+}
+
 // One bare wait.
 TCH_XPU_KERNEL(wait_only, "(queue)", sycl::queue& queue) {
   queue.wait_and_throw();

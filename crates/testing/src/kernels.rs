@@ -22,6 +22,8 @@ tch_xpu::kernels! {
         fn increment(x: InOut<i32, [n], align = 4>, n: i32, by: i32, queue);
         fn nothing(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
                    rows: i32, cols: i32, eps: f32, queue);
+        fn nothing_tuned(x: In<f16, [rows, cols]>, w: In<f16, [cols]>, y: Out<f16, [rows, cols]>,
+                         rows: i32, cols: i32, eps: f32, group: i32 = tune(8, 16, 32), queue);
         fn report_queue(address: u64, queue);
         fn stall(flag: u64, ms: u32, queue);
     }

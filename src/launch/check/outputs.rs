@@ -22,7 +22,7 @@ pub(crate) fn outputs(
     sizes: &[i64],
     dtypes: &[Result<DType, &'static str>],
 ) -> crate::Result<Vec<Output>> {
-    let (generic, open) = (&kernel.signature, kernel.signature.outputs());
+    let (generic, open) = (&kernel.signature, &kernel.outputs);
     if (sizes.len(), dtypes.len()) != (open.sizes.len(), open.dtypes.len()) {
         let names = Vec::from_iter(open.sizes.iter().map(|&slot| &*generic.names()[slot]));
         let wanted = format!(
@@ -69,7 +69,7 @@ pub(crate) fn outputs(
     taken.settle(signature, Untaken::Dense)?;
     let allocated = signature.passed().filter(|param| param.is_allocated());
     let outputs =
-        allocated.filter_map(|it| Some(output(signature, it, it.tensor()?, &open, &taken)));
+        allocated.filter_map(|it| Some(output(signature, it, it.tensor()?, open, &taken)));
     Ok(outputs.collect::<Result<_, _>>()?)
 }
 

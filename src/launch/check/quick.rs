@@ -268,7 +268,7 @@ mod tests {
                     .collect();
                 let (mut quick, mut full) = (Words::new(), Words::new());
                 if let Some(work) = plan.accept(&signature, Placement::Cpu, &values, &mut quick) {
-                    let verdict = check_fully(&signature, Placement::Cpu, &values, &mut full);
+                    let verdict = check_fully(&signature, Placement::Cpu, &values, &[], &mut full);
                     assert_eq!((verdict, full), (Ok(work), quick), "{text}: {values:?}");
                     accepted += 1;
                 }

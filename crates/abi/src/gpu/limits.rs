@@ -122,7 +122,7 @@ impl Limits {
     }
 
     /// The threads of this many registers that a core holds at once. Those of an engine share
-    /// 1024 registers, as in the driver's `calculateNumThreadsPerThreadGroup`.
+    /// 1024 registers, which gives the table of the driver's `calculateAvailableThreadCount`.
     pub fn threads_of_core(&self, registers: u32) -> u32 {
         self.engines * self.threads.min(1024 / registers.clamp(1, 1024))
     }
