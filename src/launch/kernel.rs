@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use tch_xpu_abi::layout::Layout;
-use tch_xpu_abi::signature::{ParamKind, Role, Signature};
+use tch_xpu_abi::signature::{Outputs, ParamKind, Role, Signature};
 
 use super::check::Plan;
 use super::compiled::{Launcher, dispatch};
 use super::frame::{Frame, is_float};
 use super::submit::{Submission, Watched};
+use super::tune::Tuner;
 use super::{Checker, Value};
 use crate::device::Xpu;
 use crate::sys::call::Call;
@@ -46,18 +47,21 @@ pub struct Kernel {
     pub(super) xpu: Xpu,
     pub(super) signature: Signature,
     pub(super) plan: Plan,
+    #[cfg_attr(not(feature = "tch"), allow(dead_code))]
+    pub(super) outputs: Outputs,
     export: &'static Export,
     /// What submits a bundle's kernel, which has no dispatcher of its own.
     pub(super) launcher: Option<Arc<Launcher>>,
     described: bool,
     float_mask: u64,
     queue_index: usize,
-    checker: Option<Checker>,
+    pub(super) checker: Option<Checker>,
     /// Whether a launch takes the steps of `general.rs`, which the fields below are for.
     pub(super) is_general: bool,
     /// If it has dtype parameters, it is launched only through one of these.
     pub(super) instances: Arc<[Self]>,
     pub(super) frame: Option<Frame>,
+    pub(super) tuner: Option<Arc<Tuner>>,
     /// The digest and the text of the layout of each struct that it takes by reference.
     pub(super) references: Vec<(u64, String)>,
     #[cfg_attr(not(feature = "tch"), allow(dead_code))]
@@ -102,10 +106,12 @@ impl Kernel {
                     .any(|it| matches!(it, ParamKind::Scratch(_) | ParamKind::Reference { .. })),
             instances: Arc::default(),
             frame,
+            tuner: None,
             references: Vec::new(),
             backward: None,
             xpu: xpu.clone(),
             plan: Plan::new(signature.params()),
+            outputs: signature.outputs(),
             signature,
             export,
             launcher: None,
@@ -122,6 +128,7 @@ impl Kernel {
         match signature.type_params() {
             [] => first,
             _ => Self {
+                outputs: signature.outputs(),
                 signature,
                 is_general: true,
                 instances: instances.into(),
@@ -140,6 +147,16 @@ impl Kernel {
         };
         Self {
             references: layouts.map(read).collect(),
+            ..self
+        }
+    }
+
+    /// `build` is the digest of its library's image, by which the choices of its tuner are kept.
+    pub(crate) fn tuned(self, build: [u8; 32]) -> Self {
+        let tuner = Tuner::new(&self.signature, build).map(Arc::new);
+        Self {
+            is_general: self.is_general || tuner.is_some(),
+            tuner,
             ..self
         }
     }
