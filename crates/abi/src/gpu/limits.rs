@@ -94,6 +94,9 @@ pub const LIMITS: &[Limits] = &[
 ];
 
 impl Limits {
+    /// Battlemage's, which hold where no GPU is named.
+    pub const DEFAULT: &'static Self = &BMG;
+
     /// Those of a target, in any letter case.
     pub fn of(target: &str) -> Option<&'static Self> {
         let is_it = |it: &&Self| it.target.eq_ignore_ascii_case(target.trim());
@@ -119,7 +122,7 @@ impl Limits {
     }
 
     /// The threads of this many registers that a core holds at once. Those of an engine share
-    /// 1024 registers, as in the driver's `calculateNumThreadsPerThreadGroup`.
+    /// 1024 registers, which gives the table of the driver's `calculateAvailableThreadCount`.
     pub fn threads_of_core(&self, registers: u32) -> u32 {
         self.engines * self.threads.min(1024 / registers.clamp(1, 1024))
     }
