@@ -2,22 +2,22 @@
 #include "tch-xpu/cpp/torch.h"
 
 #include <cstdlib>
-#include <filesystem>
 #include <stdexcept>
 #include <string>
 
 #include <ATen/Context.h>
 
 #ifdef _WIN32
+#include <filesystem>
 #include <windows.h>
 #else
 #include <dlfcn.h>
+#include <unistd.h>
 #endif
 
 namespace tch_xpu {
 namespace {
 
-namespace fs = std::filesystem;
 using GetQueue = std::int32_t (*)(std::int32_t device, void** queue);
 constexpr char get_queue_name[] = "aoti_torch_get_current_xpu_stream";
 
@@ -27,6 +27,12 @@ struct Backend {
 };
 
 #ifdef _WIN32
+
+namespace fs = std::filesystem;
+using Path = fs::path;
+
+std::string text_of(const Path& path) { return path.string(); }
+bool is_there(const Path& path) { return fs::exists(path); }
 
 fs::path beside_libtorch() {
   wchar_t path[32768] = {};
@@ -48,14 +54,21 @@ GetQueue open(const fs::path& path) {
 
 #else
 
-fs::path beside_libtorch() {
+// The libstdc++ of manylinux_2_28 has no <filesystem>, and a wheel may hold this.
+using Path = std::string;
+
+std::string text_of(const Path& path) { return path; }
+bool is_there(const Path& path) { return access(path.c_str(), F_OK) == 0; }
+
+Path beside_libtorch() {
   Dl_info info;
   if (!dladdr(reinterpret_cast<void*>(&at::globalContext), &info))
     return {};
-  return fs::path(info.dli_fname).replace_filename("libtorch_xpu.so");
+  const Path own = info.dli_fname;
+  return own.substr(0, own.rfind('/') + 1) + "libtorch_xpu.so";
 }
 
-GetQueue open(const fs::path& path) {
+GetQueue open(const Path& path) {
   void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_GLOBAL);
   if (!library)
     throw std::runtime_error(dlerror());
@@ -68,12 +81,12 @@ Backend load() noexcept {
   try {
     const char* const chosen = std::getenv("TCH_XPU_LIBTORCH_XPU");
     const bool is_chosen = chosen && *chosen;
-    const fs::path path = is_chosen ? chosen : beside_libtorch();
-    if (!is_chosen && !fs::exists(path))
+    const Path path = is_chosen ? chosen : beside_libtorch();
+    if (!is_chosen && !is_there(path))
       return {};
     if (const GetQueue get_queue = open(path))
       return {get_queue, ""};
-    return {nullptr, path.string() + " lacks " + get_queue_name};
+    return {nullptr, text_of(path) + " lacks " + get_queue_name};
   } catch (...) {
     return {nullptr, current_exception_message()};
   }

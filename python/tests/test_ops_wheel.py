@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
     target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "ops-wheel"
     cargo = {"CARGO_TARGET_DIR": target, "CARGO_PROFILE_RELEASE_OPT_LEVEL": 0}
     (made,) = wheel(ROOT / "crates/ops", "-o", folder, "--target", "cpu", env=cargo)
-    assert "manylinux" in made.name
+    assert "manylinux_2_28" in made.name
     return unpack(made, folder)
 
 

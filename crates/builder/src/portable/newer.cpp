@@ -1,4 +1,5 @@
 // What glibc and libstdc++ have gained since manylinux_2_28, and their headers call unasked.
+#include <ios>
 #include <new>
 
 #include <pthread.h>
@@ -81,6 +82,18 @@ DEFINE("_ZNSt15__exception_ptr13exception_ptr9_M_addrefEv", void add_reference(v
 DEFINE("_ZNSt15__exception_ptr13exception_ptr10_M_releaseEv", void release(void** pointer)) {
   destroy(pointer);
   *pointer = nullptr;
+}
+
+// PyTorch's checks write their messages with these. A string is returned through the first
+// argument.
+#define STREAM "St7__cxx1119basic_ostringstreamIcSt11char_traitsIcESaIcEE"
+void construct_in_mode(void* stream, int mode) asm("_ZN" STREAM "C1ESt13_Ios_Openmode");
+void* text_of_any(void* text, const void* stream) asm("_ZNK" STREAM "3strEv");
+DEFINE("_ZN" STREAM "C1Ev", void construct(void* stream)) {
+  construct_in_mode(stream, std::ios_base::out);
+}
+DEFINE("_ZNKR" STREAM "3strEv", void* text_of(void* text, const void* stream)) {
+  return text_of_any(text, stream);
 }
 
 // From GCC 13 on, <iostream> names this to say that the library sets up its streams. libsycl has.
