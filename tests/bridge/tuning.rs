@@ -42,12 +42,15 @@ fn run_child(choices: &Path, variables: &[(&str, &str)]) -> (String, String) {
     )
 }
 
-fn with_no_choices(test: impl FnOnce(Xpu)) {
+/// The parent gets what the test wrote to stderr.
+fn with_no_choices(test: impl FnOnce(Xpu)) -> Option<String> {
     if is_child() {
-        return test(device_of_a_child());
+        test(device_of_a_child());
+        return None;
     }
-    let (stdout, _) = run_child(tempfile::tempdir().unwrap().path(), &[]);
+    let (stdout, stderr) = run_child(tempfile::tempdir().unwrap().path(), &[]);
     assert!(stdout.contains("1 passed"), "{stdout}");
+    Some(stderr)
 }
 
 #[test]
@@ -106,10 +109,15 @@ fn a_choice_serves_like_sizes_and_only_variants_that_fit() {
 
 #[test]
 fn a_variant_that_fails_is_passed_over_unless_all_do() {
-    with_no_choices(|xpu| {
+    let stderr = with_no_choices(|xpu| {
         assert!([30, 40].contains(&accumulate(&xpu, 3, -1).unwrap().0));
         assert_error(accumulate(&xpu, 3, -2), &["no such group (with ms = 40)"]);
     });
+    let warning = "warning: tch-xpu passes over a variant: kernel `accumulate` failed: no such group (with ms = 7)\n";
+    assert!(
+        stderr.as_ref().is_none_or(|text| text == warning),
+        "{stderr:?}"
+    );
 }
 
 #[test]

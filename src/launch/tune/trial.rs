@@ -92,20 +92,24 @@ pub(super) fn fastest<'a, H: Host<'a>>(
         .enumerate()
         .filter_map(|(at, it)| Some((it.as_ref().ok()?, at)));
     let best = timed.min().map(|it| it.1);
-    if std::env::var_os("TCH_XPU_TUNE_LOG").is_some_and(|value| value == "1") {
-        for (at, (variant, median)) in variants.iter().zip(&medians).enumerate() {
-            let result = median
-                .as_ref()
-                .map_or_else(ToString::to_string, |it| format!("{it:.1?}"));
-            let (name, values) = (kernel.signature.name(), spelt(kernel, variant));
-            let mark = if best == Some(at) { ", chosen" } else { "" };
-            // A closed stderr is no reason to fail.
-            let _ = writeln!(
-                std::io::stderr(),
-                "tch-xpu: `{name}` on {} with {values}: {result}{mark}",
-                kernel.xpu
-            );
-        }
+    let is_logged = std::env::var_os("TCH_XPU_TUNE_LOG").is_some_and(|value| value == "1");
+    for (at, (variant, median)) in variants.iter().zip(&medians).enumerate() {
+        let line = match median {
+            Ok(time) if is_logged => {
+                let (name, values) = (kernel.signature.name(), spelt(kernel, variant));
+                let mark = if best == Some(at) { ", chosen" } else { "" };
+                format!(
+                    "tch-xpu: `{name}` on {} with {values}: {time:.1?}{mark}",
+                    kernel.xpu
+                )
+            }
+            Err(error) if best.is_some() => {
+                format!("warning: tch-xpu passes over a variant: {error}")
+            }
+            _ => continue,
+        };
+        // A closed stderr is no reason to fail.
+        let _ = writeln!(std::io::stderr(), "{line}");
     }
     let first_refusal = || {
         medians
