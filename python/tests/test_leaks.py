@@ -112,10 +112,13 @@ def test_no_installer_is_sent_to_an_index_or_a_folder_for_our_name(tmp_path, req
     assert "set `variants.provider`" in error
 
 
-def test_no_binary_names_a_folder_of_the_builder(tmp_path):
+@pytest.mark.parametrize("is_cache_elsewhere", [False, True])
+def test_no_binary_names_a_folder_of_the_builder(tmp_path, is_cache_elsewhere):
     run("tch-xpu", "new", folder := tmp_path / "my-kernels")
     places = [Path.home(), os.environ["TCH_XPU_CACHE"], ROOT, tmp_path]
-    with zipfile.ZipFile(*wheel(folder, "--check")) as archive:
+    # One that stays the same lets later runs find the build.
+    moved = {"HOME": f"{places[1]}/another-home"} if is_cache_elsewhere else {}
+    with zipfile.ZipFile(*wheel(folder, "--check", env=moved)) as archive:
         for name in archive.namelist():
             contents = archive.read(name)
             found = [place for place in places if f"{place}/".encode() in contents]

@@ -187,6 +187,11 @@ impl<'a> Build<'a> {
         // Another build system's program may find its files by `__FILE__`.
         let is_renamed = |dir: &Path| dir.parent().is_some() && !self.kernels.emulated;
         let home = env.path("HOME").filter(|home| is_renamed(home));
+        // Headers are generated there.
+        let cache = &self.runner.cache.root;
+        if is_renamed(cache) && !home.as_ref().is_some_and(|home| cache.starts_with(home)) {
+            step = step.arg(format!("-ffile-prefix-map={}=cache", cache.display()));
+        }
         step = step.args(home.map(|home| format!("-ffile-prefix-map={}=~", home.display())));
         step = step
             .arg("-ffile-compilation-dir=.")
