@@ -21,7 +21,7 @@ pub use kernel::Kernel;
 pub use tune::each_variant;
 #[cfg(feature = "tch")]
 pub(crate) use {
-    check::Output, check::outputs, check::wrong_count, submit::Submission, submit::submit,
+    check::Output, check::check_count, check::outputs, submit::Submission, submit::submit,
 };
 pub(crate) use {checker::Checker, compiled::SyclKernel, kernel::Backward, kernel::Export};
 #[cfg(feature = "criterion")]
@@ -116,12 +116,8 @@ impl<'a, T> Described<'a, T> {
         params: impl Iterator<Item = &'s Param> + Clone,
         arguments: impl ExactSizeIterator<Item = H::Argument>,
     ) -> Result<(), H::Error> {
-        let (wanted, found) = (params.clone().count(), arguments.len());
-        if wanted != found
-            && (wanted < found || params.clone().skip(found).any(|it| it.default.is_none()))
-        {
-            return Err(Error::from(check::wrong_count(signature, params, found)).into());
-        }
+        let found = arguments.len();
+        let wanted = check::check_count(signature, params.clone(), found).map_err(Error::from)?;
         for (param, argument) in params.zip(arguments) {
             let writes = param.tensor().is_some_and(|ty| ty.access.writes());
             let (value, tensor) = host.describe(param, argument, writes)?;

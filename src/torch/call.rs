@@ -9,7 +9,7 @@ use super::tensor::prototype;
 use super::{Arg, XpuTensor};
 use crate::device::Xpu;
 use crate::error::{During, Error, Result};
-use crate::launch::{Kernel, Output, TensorFlags, TensorInfo, Value, outputs, wrong_count};
+use crate::launch::{Kernel, Output, TensorFlags, TensorInfo, Value, check_count, outputs};
 use crate::sys::torch;
 
 /// What each of PyTorch's allocators aligns to.
@@ -29,14 +29,7 @@ impl Kernel {
     ) -> Result<Vec<Tensor>> {
         let (signature, args) = (self.signature(), Vec::from_iter(args));
         let given = signature.passed().filter(|param| !param.is_allocated());
-        if given.clone().count() < args.len()
-            || given
-                .clone()
-                .skip(args.len())
-                .any(|it| it.default.is_none())
-        {
-            return Err(wrong_count(signature, given, args.len()).into());
-        }
+        check_count(signature, given, args.len())?;
         let values = Vec::from_iter(args.iter().map(|arg| match arg.tensor() {
             // It is for the launch to tell whether a gradient can be computed.
             Some(tensor) => {

@@ -3,7 +3,7 @@
 use tch_xpu::tch::{Kind, Tensor};
 use tch_xpu::{Xpu, XpuTensor};
 
-use crate::support::{Stall, alone, assert_error, described, on, values, xpu};
+use crate::support::{Stall, alone, assert_error, described, is_busy, on, values, xpu};
 
 #[test]
 #[cfg_attr(not(libtorch_xpu), ignore = "needs an XPU device: the rig or a GPU")]
@@ -82,14 +82,7 @@ fn an_upload_does_not_wait_but_a_write_waits_for_it() {
         pinned.tensor_mut().unwrap().copy_(&on(&xpu, &[1; 4]));
         let stall = Stall::new(&kernels);
         let first = pinned.upload().unwrap();
-        assert!(
-            !xpu.current_stream()
-                .unwrap()
-                .record()
-                .unwrap()
-                .is_done()
-                .unwrap()
-        );
+        assert!(is_busy(&xpu));
         drop(stall);
 
         let _stall = Stall::for_ms(&kernels, 200);

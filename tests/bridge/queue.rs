@@ -7,8 +7,8 @@ use tch_xpu::tch::Kind;
 use tch_xpu::{Library, Xpu};
 
 use crate::support::{
-    Described, Stall, alone, assert_error, child, described, enter, foreign_twin, is_child, on,
-    plain, succeed, values,
+    Described, Stall, alone, assert_error, child, described, enter, foreign_twin, is_busy,
+    is_child, on, plain, succeed, values,
 };
 
 fn xpu() -> Xpu {
@@ -80,14 +80,7 @@ fn a_launch_returns_while_the_queue_is_stalled() {
         );
         let stall = Stall::new(&kernels);
         kernels.add(&a, &a, &mut sum).unwrap();
-        assert!(
-            !xpu.current_stream()
-                .unwrap()
-                .record()
-                .unwrap()
-                .is_done()
-                .unwrap()
-        );
+        assert!(is_busy(&xpu));
         drop(stall);
         assert_eq!(values::<f32>(&sum), [3.0; 16]);
     });

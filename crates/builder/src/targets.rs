@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tch_xpu_abi::gpu::{self, Feature, Gmdid, KNOWN_GPUS, LIMITS};
+use tch_xpu_abi::gpu::{self, Feature, Gmdid, KNOWN_GPUS, LIMITS, Limits};
 
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -142,7 +142,7 @@ impl Targets {
             .iter()
             .find(|it| it.gmdid().lacks(&self.needs).is_empty());
         match named.is_empty() {
-            true => vec![fit.unwrap_or(&LIMITS[0]).gmdid()],
+            true => vec![fit.unwrap_or(Limits::DEFAULT).gmdid()],
             false => named,
         }
     }

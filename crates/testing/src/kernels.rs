@@ -137,6 +137,12 @@ pub fn enter(stream: &Stream) -> StreamGuard {
     unsafe { stream.guard() }.unwrap()
 }
 
+/// Whether the thread's current stream has work that is not done.
+pub fn is_busy(xpu: &Xpu) -> bool {
+    let end = xpu.current_stream().unwrap().record().unwrap();
+    !end.is_done().unwrap()
+}
+
 pub fn on(xpu: &Xpu, values: &[impl tch_xpu::tch::kind::Element]) -> Tensor {
     Tensor::from_slice(values).to_xpu(xpu).unwrap()
 }

@@ -249,9 +249,25 @@ pub fn encode_unchecked(
     Ok(())
 }
 
-/// Refuses a call that has `found` arguments for another number of `params`.
+/// Refuses a call that has `found` arguments for another number of `params`, unless it only leaves
+/// out some at the end that have defaults. Gives the number of `params`.
+#[inline]
+pub fn check_count<'a>(
+    signature: &Signature,
+    params: impl Iterator<Item = &'a Param> + Clone,
+    found: usize,
+) -> Result<usize, Box<ArgumentError>> {
+    let wanted = params.clone().count();
+    if wanted != found
+        && (wanted < found || params.clone().skip(found).any(|it| it.default.is_none()))
+    {
+        return Err(wrong_count(signature, params, found));
+    }
+    Ok(wanted)
+}
+
 #[cold]
-pub fn wrong_count<'a>(
+fn wrong_count<'a>(
     signature: &Signature,
     params: impl Iterator<Item = &'a Param>,
     found: usize,
